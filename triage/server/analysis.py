@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import io
-import logging
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
-from triage import InputError, Report, analyze
-from triage.engine import Knowledge, load_knowledge
+from triage import Report, analyze
 from triage.reading.sources import natural_order
+from triage.server.team_causes import Corpus, knowledge
 
-Corpus = tuple[Path, ...] | None
 _LOW_PRIORITY = 10
-_last_good: dict[Corpus, Knowledge] = {}
-_mistakes_logged: set[str] = set()
 _large_upload: IO[bytes]
 
 
@@ -39,17 +34,6 @@ class _SpanReader(io.RawIOBase):
         data = self._file.read(left if size < 0 else min(size, left))
         self._at += len(data)
         return data
-
-
-def knowledge(corpus: Corpus) -> Knowledge:
-    """A team's folder is read again when it changes. While a file in it has a mistake, the last good state serves."""
-    try:
-        _last_good[corpus] = load_knowledge(corpus)
-    except InputError as error:
-        if str(error) not in _mistakes_logged:
-            _mistakes_logged.add(str(error))
-            logging.getLogger("triage").warning("triage: %s", error)
-    return _last_good.get(corpus) or load_knowledge([])
 
 
 def warm_up(corpus: Corpus) -> None:

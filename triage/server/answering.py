@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from triage.engine import Knowledge, diagnose_again
 from triage.report import Fact, Failure, Question, Report
-from triage.server import analysis
+from triage.server import team_causes
 
 
 def questions(report: Report, failure: Failure, knowledge: Knowledge) -> list[Question]:
@@ -25,5 +25,5 @@ def was_given(fact: Fact) -> bool:
     return fact.file is None and fact.implied_by is None
 
 
-def answer_again(report: Report, position: int, given: Mapping[str, str], corpus: analysis.Corpus) -> Report:
-    return diagnose_again(report, position, given, analysis.knowledge(corpus))
+def answer_again(report: Report, position: int, given: Mapping[str, str], corpus: team_causes.Corpus) -> Report:
+    return diagnose_again(report, position, given, team_causes.knowledge(corpus))

@@ -23,7 +23,7 @@ from triage.server.cause_search import cause_search_of
 from triage.server.draining import DrainRefusedUploads
 from triage.server.guard import Guard
 from triage.server.lanes import RETRY_SOON
-from triage.server.routes import api, causes, fleet, history, login, lookup, results
+from triage.server.routes import api, causes, fleet, history, login, lookup, notes, results
 from triage.server.settings import Settings
 from triage.server.site import Site, wants_json
 from triage.store import damage
@@ -47,7 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.site = Site(settings)
     app.include_router(api.router)
-    for pages in (lookup, results, causes, fleet, history, login):
+    for pages in (lookup, results, notes, causes, fleet, history, login):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=locations.WEB / "static"))
     webhook.mount(app, settings.database, settings.corpus)

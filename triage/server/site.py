@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -18,10 +18,11 @@ from sqlite_utils import Database
 
 from triage.data import locations
 from triage.engine import Knowledge, load_knowledge
+from triage.errors import InputError
 from triage.reading.decoding import printable
 from triage.rendering import wording
 from triage.report import Report
-from triage.server import analysis, template_filters
+from triage.server import team_causes, template_filters
 from triage.server.lanes import Lanes
 from triage.server.settings import Settings
 from triage.server.uploads import Upload, small_form
@@ -61,7 +62,7 @@ class Site:
 
     @property
     def knowledge(self) -> Knowledge:
-        return analysis.knowledge(self.settings.corpus)
+        return team_causes.knowledge(self.settings.corpus)
 
     def masked(self, text: str) -> str:
         return self.knowledge.signatures.mask_secrets("\n".join(map(printable, text.strip().splitlines())))
@@ -120,6 +121,13 @@ def stored_result(site: TheSite, key: str) -> Stored:
         if stored := load_report(db, key):
             return stored
     raise HTTPException(404, "There is no result at this link. It may have been deleted, or have expired.")
+
+
+def failure_position(report: Report, form: Mapping[str, str]) -> int:
+    positions = [str(position) for position in range(len(report.failures))]
+    if form.get("failure", "0") not in positions:
+        raise InputError("This result has no such failure.")
+    return int(form.get("failure", "0"))
 
 
 def wants_json(request: Request) -> bool:

@@ -15,7 +15,8 @@ from triage.report import Failure, Question, Report
 from triage.server import analysis, answering, spread
 from triage.server.cause_search import cause_search_of
 from triage.server.excerpt import Excerpt
-from triage.server.site import Form, Site, StoredResult, TheSite, stored_result
+from triage.server.routes.notes import NOTE_CHARS
+from triage.server.site import Form, Site, StoredResult, TheSite, failure_position
 from triage.store import feedback, history, reports
 
 router = APIRouter()
@@ -24,9 +25,6 @@ EXAMPLES = {
     "out-of-memory": "One rank out of memory",
     "one-line": "One line, several causes",
 }
-NOTE_CHARS, _NAME_CHARS = 4000, 80
-# More than is kept, so that a secret is masked before the cut can split it.
-_NAME_CHARS_MASKED = 800
 TREND_DAYS = 30
 
 
@@ -98,11 +96,11 @@ async def answer_again(site: TheSite, stored: StoredResult, form: Form) -> Respo
             reports.replace_report(db, stored, report)
 
     await run_in_threadpool(save, await _answered(site, stored.report, form))
-    return site.redirect(f"/r/{stored.key}#failure-{_position(stored.report, form) + 1}")
+    return site.redirect(f"/r/{stored.key}#failure-{failure_position(stored.report, form) + 1}")
 
 
 async def _answered(site: Site, report: Report, form: Mapping[str, str]) -> Report:
-    position = _position(report, form)
+    position = failure_position(report, form)
     asked = answering.questions(report, report.failures[position], site.knowledge)
     given = {question.fact: value for question in asked if (value := form.get(question.fact, "").strip())}
     if not given:
@@ -111,31 +109,9 @@ async def _answered(site: Site, report: Report, form: Mapping[str, str]) -> Repo
         return await site.lanes.call(answering.answer_again, report, position, given, site.settings.corpus)
 
 
-@router.post("/r/{key}/feedback")
-def give_feedback(request: Request, site: TheSite, key: str, form: Form) -> Response:
-    verdict, fix = form.get("verdict"), form.get("fix", "").replace("\r\n", "\n").strip()
-    if verdict not in (None, "right", "wrong") or not (verdict or fix):
-        raise InputError("Mark the answer right or wrong, or say what fixed it.")
-    if len(fix) > NOTE_CHARS:
-        raise InputError(f"A note is limited to {NOTE_CHARS:,} characters, and this one has {len(fix):,}.")
-    author = site.masked((request.state.user or form.get("author", ""))[:_NAME_CHARS_MASKED])[:_NAME_CHARS]
-    with site.writing() as db:
-        stored = stored_result(site, key)
-        position = _position(stored.report, form)
-        feedback.add_feedback(db, stored.id, stored.report.failures[position], verdict, site.masked(fix), author)
-    return site.redirect(f"/r/{key}#team-{position + 1}")
-
-
 @router.post("/r/{key}/delete")
 def delete(site: TheSite, stored: StoredResult) -> Response:
     with site.writing() as db:
         feedback.delete_feedback_of(db, stored.id)
         reports.delete_report(db, stored.id)
     return site.redirect("/history")
-
-
-def _position(report: Report, form: Mapping[str, str]) -> int:
-    positions = [str(position) for position in range(len(report.failures))]
-    if form.get("failure", "0") not in positions:
-        raise InputError("This result has no such failure.")
-    return int(form.get("failure", "0"))
