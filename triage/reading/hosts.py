@@ -4,4 +4,7 @@ from __future__ import annotations
 
 
 def short(host: str) -> str:
-    return host if host[:1].isdigit() else host.split(".")[0].lower()
+    """Without its domain. An IP address, or a name that is made of one, has none."""
+    labels = host.lower().rstrip(".").split(".")
+    is_address = ":" in host or labels[0].isdigit() or labels[-1].isdigit()
+    return ".".join(labels) if is_address or not labels[0] else labels[0]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from os.path import commonprefix
 from typing import Any
+from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
@@ -45,6 +47,21 @@ def headline(failure: Failure) -> str:
 
 def clip_start(path: str, most: int) -> str:
     return path if len(path) <= most else f"…{path[1 - most :]}"
+
+
+def clip_name(name: str, most: int, among: Iterable[str] = ()) -> str:
+    """Keeps a name's end. Where another `among` those shown ends alike, it also keeps the place where they part."""
+    if len(name) <= most:
+        return name
+    backwards = name[::-1]
+    alike = [len(commonprefix([backwards, other[::-1]])) for other in among if other != name]
+    partings = [len(name) - shared for shared in alike if shared >= most - 1]
+    if not partings:
+        return clip_start(name, most)
+    half = (most - 2) // 2
+    # A little past the place, since a number there may go on.
+    end = max(half, max(partings) + half // 4)
+    return f"{clip_start(name[:end], half + 1)}…{name[-half:]}"
 
 
 def link_name(link: str) -> str:
@@ -90,6 +107,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "prose": prose,
     "headline": headline,
     "clip_start": clip_start,
+    "clip_name": clip_name,
+    "host_path": lambda host: f"/hosts/{quote(host, safe='')}",
     "link_name": link_name,
     "choices": _CHOICES.get,
     "day": day,

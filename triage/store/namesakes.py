@@ -1,0 +1,69 @@
+"""Says how failures differ that a list shows under one title."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from sqlite_utils import Database
+
+from triage.report import Failure
+from triage.store import history
+from triage.store.reports import load_report
+
+# Words kept on each side of the first one that differs.
+_WORDS_BEFORE, _WORDS_AFTER = 3, 9
+
+
+def differences(db: Database, titles: Mapping[str, str]) -> dict[str, str]:
+    """Takes the title of each fingerprint. Gives a phrase for those that share theirs and still have a report."""
+    sharing: dict[str, list[str]] = defaultdict(list)
+    for fingerprint, title in titles.items():
+        sharing[title].append(fingerprint)
+    phrases: dict[str, str] = {}
+    for fingerprints in sharing.values():
+        if len(fingerprints) > 1:
+            phrases |= tell_apart([failure for one in fingerprints if (failure := latest_failure(db, one))])
+    return phrases
+
+
+def latest_failure(db: Database, fingerprint: str) -> Failure | None:
+    group = history.group(db, fingerprint)
+    stored = group and load_report(db, group.report)
+    return next((f for f in stored.report.failures if f.fingerprint == fingerprint), None) if stored else None
+
+
+def tell_apart(failures: list[Failure]) -> dict[str, str]:
+    """By fingerprint, those of its parts that not all of them share."""
+    errors = [_part(failure, "error").split() for failure in failures]
+    phrases = {}
+    for failure, words in zip(failures, errors, strict=True):
+        said = [_differing_words(words, errors)] if any(other != words for other in errors) else []
+        rivals = [other for other, theirs in zip(failures, errors, strict=True) if theirs == words]
+        for name, phrase in _PLACES.items():
+            if any(_part(other, name) != _part(failure, name) for other in rivals):
+                said.append(phrase(_part(failure, name)))
+                rivals = [other for other in rivals if _part(other, name) == _part(failure, name)]
+        phrases[failure.fingerprint] = ", ".join(said)
+    return phrases
+
+
+_PLACES: dict[str, Callable[[str], str]] = {
+    "raised in": lambda place: f"raised in {place}" if place else "with no traceback",
+    "called from": lambda place: f"called from {place}" if place else "with no caller shown",
+}
+
+
+def _part(failure: Failure, name: str) -> str:
+    return next((part.removeprefix(f"{name}: ") for part in failure.signature if part.startswith(f"{name}: ")), "")
+
+
+def _differing_words(words: list[str], errors: list[list[str]]) -> str:
+    shared = max(_common_start(words, other) for other in errors if other != words)
+    start, end = max(0, shared - _WORDS_BEFORE), shared + _WORDS_AFTER
+    return f"“{'…' * (start > 0)}{' '.join(words[start:end])}{'…' * (end < len(words))}”"
+
+
+def _common_start(one: list[str], other: list[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))
