@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from triage.causality.history import History
 from triage.causality.job import account_for
+from triage.causality.period import period_of
 from triage.errors import Inconclusive, InputError
 from triage.knowledge.base import Folders, Knowledge, configured_folders
 from triage.knowledge.base import load as load_knowledge
@@ -200,6 +201,7 @@ def _report(
         status="failed" if found else "ok",
         outcome=account.outcome,
         progress=account.progress,
+        period=period_of(logs, account),
         ending=failures.cite(account.ending) if account.ending else None,
         environment={name: fact.value for name, fact in shown.items()},
         failures=found,

@@ -126,6 +126,15 @@ class Progress(_Model):
     total: int | None = None
 
 
+class Period(_Model):
+    """The first and last time of the last run: in ISO 8601, or as the log writes them if it names no year."""
+
+    first: str
+    last: str
+    reaches_end: bool = Field(default=False, description="The last time is that of the ending, or of the last step")
+    seconds: float | None = Field(default=None, description="Between the two, if they cover the run from start to end")
+
+
 class Clue(Evidence):
     scope: Scope = "run"
 
@@ -193,6 +202,7 @@ class Report(_Model):
     status: Literal["failed", "ok"]
     outcome: Outcome = "unknown"
     progress: Progress = Progress()
+    period: Period | None = None
     ending: Evidence | None = Field(default=None, description="The line that shows the outcome")
     environment: dict[str, str] = {}
     failures: list[Failure] = []

@@ -13,7 +13,7 @@ _FORMS = re.compile(
     r"(?:(?:(?P<year>\d{4})[-/])?(?P<month>\d\d?)[-/]?(?P<day>\d\d)(?:[-/](?P<year_2>\d{4}))?"
     r"|(?P<name>[A-Z][a-z]{2}) +(?P<day_2>\d\d?))"
     r"[T _]+(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
-    r"(?:(?P<utc>Z| UTC)|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d))?(?: (?P<year_3>\d{4}))?"
+    r"(?:(?P<utc>Z| UTC)|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d))?(?:(?: [A-Z]{2,5})? (?P<year_3>\d{4}))?"
 )
 # Stand-ins for a year that is not written. Only a leap year can hold 29 February.
 _COMMON_YEAR, _LEAP_YEAR = 2002, 2004
