@@ -39,13 +39,15 @@ def post(client, log, **options):
 
 @contextmanager
 def serving(folder, *options, **environment):
-    """The real command, on a free loopback port. Gives its address and its process."""
+    """The real command, on a free loopback port. Gives its address and its process, with what that `said_first`."""
     command = [sys.executable, "-m", "triage", "serve", "--port", "0", "--workers", "1", "--db", folder / "triage.db"]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRIAGE_")}
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True, env=inherited | environment) as run:
         try:
-            said = run.stderr.readline()
-            assert (address := re.search(r"http://\S+(?=/ )", said)), said + run.stderr.read()
+            run.said_first = ""
+            while not (address := re.search(r"http://\S+(?=/ \(Ctrl)", said := run.stderr.readline())):
+                assert said, run.said_first
+                run.said_first += said
             yield address[0], run
         finally:
             run.terminate()

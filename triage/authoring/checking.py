@@ -32,7 +32,7 @@ _PROBED_LITERALS = 3
 def check_corpus(team_folders: Sequence[Path], wanted: Callable[[Path], bool] = bool) -> tuple[list[str], int]:
     """The mistakes, each naming its file and field, and the number of causes checked."""
     built_in, teams = read_built_in(), [read_folder(folder) for folder in team_folders]
-    mistakes = [mistake for folder in (built_in, *teams) for mistake in folder.mistakes]
+    mistakes = [str(mistake) for folder in (built_in, *teams) for mistake in folder.mistakes]
     # A diagnosis reads the tables, so no example can be tried until they are sound.
     if unsound := list(claims.table_mistakes()):
         return mistakes + unsound, 0
@@ -40,7 +40,7 @@ def check_corpus(team_folders: Sequence[Path], wanted: Callable[[Path], bool] = 
     knowledge = Knowledge(index_of(built_in), [as_data(folder, team=True) for folder in teams])
     own = {path.stem: path for folder in teams for path in folder.causes}
     for folder in teams or [built_in]:
-        mistakes += [*_signature_mistakes(folder), *dangling_names(folder, knowledge)]
+        mistakes += [*_signature_mistakes(folder), *map(str, dangling_names(folder, knowledge))]
         mistakes += _symptom_mistakes(folder, knowledge)
         for path, cause in folder.causes.items():
             if wanted(path):

@@ -18,12 +18,14 @@ from triage.matching.rules import Rule
 from triage.matching.signatures import Signatures
 from triage.parsing.events import RECOGNISED, TEAM_RECOGNISED
 from triage.parsing.facts import FactReader
+from triage.reading.decoding import printable_line
 
 if TYPE_CHECKING:
+    from triage.knowledge.mistakes import Mistake
     from triage.reading.scanner import Scanner
 
-Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 _SILENT_ROLES = ("noise", "harmless", "warning", "hint")
+_STATES_KEPT = 8
 
 
 class Causes(Mapping[str, KnownCause]):
@@ -49,6 +51,8 @@ class Knowledge:
     def __init__(self, index: dict[str, Any], additions: Sequence[dict[str, Any]] = ()) -> None:
         # The sources of a team's patterns that overran their time, and are no longer tried.
         self.slow: set[str] = set()
+        # Those of the team's files that were left out.
+        self.mistakes: list[Mistake] = []
         parts = [index, *additions]
         kinds = index["signatures"]
         merged = {kind: [entry for part in parts for entry in part["signatures"].get(kind, [])] for kind in kinds}
@@ -58,6 +62,14 @@ class Knowledge:
         self.causes = Causes(self._entries, self.slow, index["reference"]["frameworks"])
         self.reference: dict[str, Any] = index["reference"]
         self.facts = FactReader(self.signatures, self.reference)
+
+    @property
+    def skipped(self) -> dict[Path, Mistake]:
+        """Each file that was left out, with its first mistake."""
+        first: dict[Path, Mistake] = {}
+        for mistake in self.mistakes:
+            first.setdefault(mistake.path, mistake)
+        return first
 
     def cause(self, name: str) -> KnownCause | None:
         """By its id, or by a former one."""
@@ -158,28 +170,62 @@ class Knowledge:
         )
 
 
+_Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+# A team's folders, or what was loaded from them.
+Folders = _Paths | Knowledge
+
+
 def configured_folders() -> list[Path]:
     return [Path(folder) for folder in os.environ.get("TRIAGE_CORPUS", "").split(os.pathsep) if folder]
 
 
 def load(corpus: Folders = None) -> Knowledge:
-    """With `corpus` left out, the folders in TRIAGE_CORPUS are used. A folder is read again when a file changes."""
+    """With `corpus` left out, the folders in TRIAGE_CORPUS are used. A folder is read again when a file changes.
+
+    An unfinished draft is skipped, with a warning. Any other mistake raises InputError.
+    """
+    if isinstance(corpus, Knowledge):
+        return corpus
+    knowledge = load_sound_files(corpus)
+    if mistakes := [mistake for mistake in knowledge.mistakes if not mistake.in_draft]:
+        more = len(knowledge.mistakes) - 1
+        raise InputError(str(mistakes[0]) + (f" (`triage corpus check` lists {more} more)" if more else ""))
+    warn_of_skipped(knowledge)
+    return knowledge
+
+
+def load_sound_files(corpus: _Paths) -> Knowledge:
+    """Skips every file with a mistake. It is for the caller to say so."""
     corpus = configured_folders() if corpus is None else corpus
     folders = tuple(map(Path, [corpus] if isinstance(corpus, str | os.PathLike) else corpus))
-    files = [path for folder in folders for path in sorted(folder.rglob("*.toml")) if path.is_file()]
-    return _load(folders, tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files))
+    files = [path for folder in folders for path in sorted(folder.rglob("*.toml"))]
+    return _load(folders, (*map(Path.is_dir, folders), *((path, _version_of(path)) for path in files)))
 
 
-@lru_cache(maxsize=8)
+def _version_of(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:  # A dead link, or an editor is replacing the file.
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_mode
+
+
+@lru_cache(maxsize=_STATES_KEPT)
 def _load(folders: tuple[Path, ...], _state: object) -> Knowledge:
     if not folders:
         return Knowledge(generated("index"))
-    from triage.knowledge.loading import as_data, dangling_names, read_folder
+    from triage.knowledge.loading import with_team_folders
 
-    read = [read_folder(path) for path in folders]
-    knowledge = Knowledge(generated("index"), [as_data(folder, team=True) for folder in read])
-    for folder in read:
-        if mistakes := folder.mistakes or list(dangling_names(folder, knowledge)):
-            more = len(mistakes) - 1
-            raise InputError(mistakes[0] + (f" (`triage corpus check` lists {more} more)" if more else ""))
-    return knowledge
+    return with_team_folders(generated("index"), folders)
+
+
+@lru_cache(maxsize=_STATES_KEPT)
+def warn_of_skipped(knowledge: Knowledge) -> None:
+    """Once for each state of the folders."""
+    for path, mistake in knowledge.skipped.items():
+        import logging
+        import multiprocessing
+
+        # A worker reads the same folders as its parent, which says it for all.
+        if not multiprocessing.parent_process():
+            logging.getLogger("triage").warning("triage: %s", printable_line(f"skipped {path}: {mistake.summary}"))

@@ -14,11 +14,21 @@ from triage.matching.validation import Regex, Scannable, check_scannable
 from triage.report import Scope
 
 STRICT = ConfigDict(extra="forbid")
+TO_DO = "TODO"
+
+
+class Unwritten(ValueError):
+    """A field still holds what a draft put there."""
+
+    def __init__(self) -> None:
+        super().__init__("is still to be written")
 
 
 def _check_prose(text: str) -> str:
     text = " ".join(text.split())
-    if not text or "TODO" in text:
+    if TO_DO in text:
+        raise Unwritten
+    if not text:
         raise ValueError("is still to be written")
     if re.search(r"\{\{\w+\}\}", text):
         raise ValueError("a placeholder needs a fallback: {{name|fallback}}")
@@ -61,6 +71,8 @@ class Sign:
 
 
 def _check_sign(sign: Sign) -> Sign:
+    if sign.pattern.source.startswith(f"{TO_DO}: "):
+        raise Unwritten
     check_scannable(sign.pattern.source)
     return sign
 

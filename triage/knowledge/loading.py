@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from triage.data import locations
 from triage.errors import InputError
 from triage.knowledge.base import Knowledge
 from triage.knowledge.causes import KnownCause
+from triage.knowledge.fields import Unwritten
+from triage.knowledge.mistakes import Mistake
 from triage.knowledge.schema import SignatureFile
 from triage.knowledge.symptoms import SymptomFile
 from triage.matching.literals import alternatives, required_literals
@@ -33,43 +35,51 @@ Content = TypeVar("Content")
 
 @dataclass
 class Folder:
-    """The valid files of a folder, and one line for each mistake in the others."""
+    """The valid files of a folder, and the mistakes in the others."""
 
     causes: dict[Path, KnownCause] = field(default_factory=dict)
     symptoms: dict[Path, SymptomFile] = field(default_factory=dict)
     signatures: dict[Path, SignatureFile] = field(default_factory=dict)
-    mistakes: list[str] = field(default_factory=list)
+    mistakes: list[Mistake] = field(default_factory=list)
+
+    def leave_out(self, mistake: Mistake) -> None:
+        self.mistakes.append(mistake)
+        self.causes.pop(mistake.path, None)
+        self.symptoms.pop(mistake.path, None)
 
     def _read(self, path: Path) -> dict[str, Any] | None:
         try:
             return tomllib.loads(path.read_text("utf-8-sig"))
-        except (OSError, ValueError, RecursionError) as error:
-            self.mistakes.append(f"{path}: not valid TOML: {error}")
-            return None
+        except OSError as error:
+            self.mistakes.append(Mistake(path, f"cannot be read: {error.strerror}"))
+        except (ValueError, RecursionError) as error:
+            self.mistakes.append(Mistake(path, f"not valid TOML: {error}"))
+        return None
 
     def _check(self, path: Path, content: dict[str, Any] | None, file_format: TypeAdapter[Content]) -> Content | None:
         try:
             return None if content is None else file_format.validate_python(content)
         except ValidationError as error:
+            in_draft = any(isinstance(problem.get("ctx", {}).get("error"), Unwritten) for problem in error.errors())
             for problem in error.errors():
                 where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
                 message = problem["msg"].removeprefix("Value error, ").replace("keyword argument", "field")
-                self.mistakes.append(f"{path}: {where[1:]}: {message}" if where else f"{path}: {message}")
+                self.mistakes.append(Mistake(path, f"{where[1:]}: {message}" if where else message, in_draft))
         return None
 
 
 def read_folder(causes: Path, signatures: Path | None = None) -> Folder:
     folder = Folder()
     if not causes.is_dir():
-        folder.mistakes.append(f"{causes}: no such folder")
+        folder.mistakes.append(Mistake(causes, "no such folder"))
     ids: dict[str, Path] = {}
     for path in sorted(causes.rglob("*.toml")):
         if _NOT_CAUSES & set(path.relative_to(causes).parts[:-1]):
             continue
         if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", path.stem):
-            folder.mistakes.append(f"{path}: the name is the id: use lower-case letters, digits and dashes")
+            folder.mistakes.append(Mistake(path, "the name is the id: use lower-case letters, digits and dashes"))
         elif ids.setdefault(path.stem, path) != path:
-            folder.mistakes.append(f"{path}: {ids[path.stem]} has the same id")
+            folder.mistakes.append(Mistake(path, f"{ids[path.stem]} has the same id"))
         elif (content := folder._read(path)) and "pattern" in content and "remedy" not in content:
             if symptom := folder._check(path, content, _SYMPTOM_FILE):
                 symptom.id = path.stem
@@ -83,13 +93,26 @@ def read_folder(causes: Path, signatures: Path | None = None) -> Folder:
     return folder
 
 
+def with_team_folders(index: dict[str, Any], paths: Sequence[Path]) -> Knowledge:
+    """Leaves out each file with a mistake, and then each that names what was left out."""
+    folders = [read_folder(path) for path in paths]
+    while True:
+        knowledge = Knowledge(index, [as_data(folder, team=True) for folder in folders])
+        dangling = [(folder, mistake) for folder in folders for mistake in dangling_names(folder, knowledge)]
+        if not dangling:
+            knowledge.mistakes = [mistake for folder in folders for mistake in folder.mistakes]
+            return knowledge
+        for folder, mistake in dangling:
+            folder.leave_out(mistake)
+
+
 def read_built_in() -> Folder:
     return read_folder(locations.CORPUS, locations.SIGNATURES)
 
 
 def index_of(built_in: Folder) -> dict[str, Any]:
     if built_in.mistakes:
-        raise InputError(built_in.mistakes[0])
+        raise InputError(str(built_in.mistakes[0]))
     return as_data(built_in, team=False) | {"reference": read_data_files("reference")}
 
 
@@ -119,16 +142,16 @@ def _index_entry(cause: KnownCause) -> dict[str, Any]:
     return entry | {"rest": rest} | ({"needs_more": True} if cause.requires or "finding" in cause.when else {})
 
 
-def dangling_names(folder: Folder, knowledge: Knowledge) -> Iterator[str]:
+def dangling_names(folder: Folder, knowledge: Knowledge) -> Iterator[Mistake]:
     """One mistake for each id that the folder's files name and that nothing has."""
     for path, cause in folder.causes.items():
-        yield from (f"{path}: symptoms: there is no {n}" for n in cause.symptoms if n not in knowledge.symptoms)
-        yield from (f"{path}: refines: there is no {n}" for n in cause.refines if not knowledge.cause(n))
+        yield from (Mistake(path, f"symptoms: there is no {n}") for n in cause.symptoms if n not in knowledge.symptoms)
+        yield from (Mistake(path, f"refines: there is no {n}") for n in cause.refines if not knowledge.cause(n))
         if cause.id in knowledge.ancestors(cause):
-            yield f"{path}: refines: it refines itself, by way of another cause"
+            yield Mistake(path, "refines: it refines itself, by way of another cause")
     for path, symptom in folder.symptoms.items():
         if symptom.usual and symptom.usual not in knowledge.symptoms[symptom.id].causes:
-            yield f"{path}: usual: {symptom.usual} is no cause of this symptom"
+            yield Mistake(path, f"usual: {symptom.usual} is no cause of this symptom")
 
 
 def entries_of(file: SignatureFile) -> Iterator[tuple[str, Any]]:

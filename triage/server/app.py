@@ -34,7 +34,7 @@ _log = logging.getLogger("triage")
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """Raises InputError if the database or a team's corpus cannot be used."""
+    """Raises InputError if the database, a team's folder or its rules for secrets cannot be used."""
     # FastAPI's own documentation pages load scripts from another host, so only the description is served.
     app = FastAPI(
         title="triage",

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import hmac
 import socket
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from triage.github import webhook
+from triage.server import session
 from triage.server.settings import Settings, ip_address
 
-COOKIE = "triage_session"
 # GitHub signs each delivery, and the webhook checks that.
-_PUBLIC = ("/healthz", "/login", webhook.ROUTE)
+_PUBLIC = ("/healthz", "/login", "/logout", webhook.ROUTE)
 _HEADERS = [
     (
         b"content-security-policy",
@@ -27,15 +26,6 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"cache-control", b"private, no-cache"),
 ]
-
-
-def session_for(token: str) -> str:
-    """The browser keeps this in place of the token. Changing the token ends every session."""
-    return hmac.new(token.encode(), b"session", "sha256").hexdigest()
-
-
-def same_secret(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode(errors="replace"))
 
 
 class Guard:
@@ -62,27 +52,36 @@ class Guard:
         # On a copy, so that uvicorn still knows to leave a HEAD's body out.
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         scope = {**scope, "path": prefix + path, "root_path": prefix, "method": method}
-        refusal = self._refusal(Request(scope), path)
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        await self._answerer(Request(scope), path)(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request, path: str) -> Response | None:
+    def _answerer(self, request: Request, path: str) -> ASGIApp:
+        """The application, or a refusal."""
         if not self._is_our_name(_hostname(f"//{request.headers.get('host', '')}")):
             return PlainTextResponse("This server does not answer to that name. Add it with --allow-host.\n", 400)
         if request.method != "GET" and path != webhook.ROUTE and self._is_cross_site(request):
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
         request.state.user = self._named_user(request)
-        if not self._settings.guarded or request.state.user or self._has_token(request):
-            return None
-        if path in _PUBLIC or path.startswith("/static/"):
-            return None
+        signed_in = not request.state.user and session.is_signed_in(request, self._settings)
+        let_in = bool(not self._settings.guarded or request.state.user or signed_in or self._has_token(request))
+        session.visitor.set(session.Visitor(let_in, signed_in))
+        if let_in or path in _PUBLIC or path.startswith("/static/"):
+            return self._app
         if not self._settings.token:
             return PlainTextResponse("This page is reached through its proxy, which says who you are.\n", 403)
-        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-            query = request.scope["query_string"].decode(errors="replace")
-            wanted = quote(f"{path}?{query}" if query else path)
-            return RedirectResponse(f"{self._settings.prefix}/login?next={wanted}", 303)
+        if "text/html" in request.headers.get("accept", ""):
+            return self._ask_to_sign_in(request, path)
         detail = "Sign in again, or send the token as 'Authorization: Bearer TOKEN'."
-        return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        return JSONResponse({"detail": detail}, 401, session.CHALLENGE)
+
+    def _ask_to_sign_in(self, request: Request, path: str) -> ASGIApp:
+        query = request.scope["query_string"].decode(errors="replace")
+        wanted = quote(path) + (f"?{query}" if query else "")
+        if request.method == "GET":
+            return RedirectResponse(f"{self._settings.prefix}/login?next={quote(wanted)}", 303)
+        # A redirect would lose the form, so the sign-in page is handed it.
+        request.scope["path"] = self._settings.prefix + session.ENDED_ROUTE
+        request.scope["query_string"] = urlencode({"target": wanted}).encode()
+        return self._app
 
     def _is_our_name(self, name: str) -> bool:
         """Another site can point its own name at this server, but cannot make a browser send a bare address."""
@@ -108,12 +107,8 @@ class Guard:
         return ""
 
     def _has_token(self, request: Request) -> bool:
-        if not (token := self._settings.token):
-            return False
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and same_secret(given.strip(), token):
-            return True
-        return same_secret(request.cookies.get(COOKIE, ""), session_for(token))
+        return scheme.lower() == "bearer" and session.is_token(given, self._settings)
 
 
 def _hostname(url: str) -> str:

@@ -17,13 +17,13 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from sqlite_utils import Database
 
 from triage.data import locations
-from triage.engine import Knowledge, load_knowledge
+from triage.engine import Knowledge
 from triage.errors import InputError
 from triage.reading.decoding import printable
 from triage.rendering import wording
 from triage.report import Report
-from triage.server import team_causes, template_filters
-from triage.server.lanes import Lanes
+from triage.server import session, team_causes, template_filters
+from triage.server.lanes import RETRY_SOON, Lanes
 from triage.server.settings import Settings
 from triage.server.uploads import Upload, small_form
 from triage.store.database import connect, transaction
@@ -37,8 +37,9 @@ _LAST_PAGE = 10**9
 class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        load_knowledge(settings.corpus)  # A mistake in a team's folder stops the start.
-        self._writer, self._write_lock = open_database(settings.database, settings.corpus), threading.Lock()
+        if lost := self._lost_masks():
+            raise InputError(f"{lost.path}: {lost.why}")
+        self._writer, self._write_lock = open_database(settings.database, self.knowledge), threading.Lock()
         self.lanes = Lanes(settings)
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(locations.WEB / "templates"),
@@ -49,6 +50,7 @@ class Site:
         )
         self._templates.filters |= template_filters.FILTERS
         self._templates.globals |= {"url": self.url, "settings": settings, "wording": wording}
+        self._templates.globals |= {"visitor": session.visitor.get, "skipped_files": self.skipped_files}
         self._templates.globals["days_ago"] = lambda days: time.time() - days * DAY
 
     def compile_templates(self) -> None:
@@ -64,7 +66,17 @@ class Site:
     def knowledge(self) -> Knowledge:
         return team_causes.knowledge(self.settings.corpus)
 
+    def skipped_files(self) -> list[team_causes.SkippedFile]:
+        return team_causes.skipped_files(self.settings.corpus)
+
+    def _lost_masks(self) -> team_causes.SkippedFile | None:
+        return next((file for file in self.skipped_files() if file.may_mask), None)
+
     def masked(self, text: str) -> str:
+        """All that is stored passes here, so nothing is while a team's own rules for secrets may be missing."""
+        if lost := self._lost_masks():
+            refusal = f"Nothing is stored until `{lost.name}` can be read, since it may hold rules that mask secrets."
+            raise HTTPException(503, refusal, RETRY_SOON)
         return self.knowledge.signatures.mask_secrets("\n".join(map(printable, text.strip().splitlines())))
 
     def connection(self) -> closing[Database]:

@@ -2,23 +2,47 @@
 
 from __future__ import annotations
 
-import logging
+from dataclasses import dataclass
 from pathlib import Path
 
-from triage import InputError
-from triage.engine import Knowledge, load_knowledge
+from triage.engine import Knowledge, configured_folders
+from triage.knowledge.base import load_sound_files, warn_of_skipped
+from triage.reading.decoding import printable_line
 
 Corpus = tuple[Path, ...] | None
-_last_good: dict[Corpus, Knowledge] = {}
-_mistakes_logged: set[str] = set()
+
+
+@dataclass
+class SkippedFile:
+    path: Path
+    # From its team folder on, which is all that a page tells.
+    name: str
+    why: str
+    may_mask: bool
 
 
 def knowledge(corpus: Corpus) -> Knowledge:
-    """A team's folder is read again when it changes. While a file in it has a mistake, the last good state serves."""
+    """Depends only on what the folders hold now, so every worker agrees, whenever it was started."""
+    loaded = load_sound_files(corpus)
+    warn_of_skipped(loaded)
+    return loaded
+
+
+def skipped_files(corpus: Corpus) -> list[SkippedFile]:
+    folders = configured_folders() if corpus is None else corpus
+    skipped = []
+    for path, mistake in load_sound_files(corpus).skipped.items():
+        folder = next(folder for folder in folders if path.is_relative_to(folder))
+        name = Path(folder.name, path.relative_to(folder)).as_posix()
+        skipped.append(
+            SkippedFile(path, printable_line(name), printable_line(mistake.summary), _may_mask(path, folder))
+        )
+    return skipped
+
+
+def _may_mask(path: Path, folder: Path) -> bool:
+    """Whether rules that mask secrets may be lost with it. It may not parse, so the bare word has to do."""
     try:
-        _last_good[corpus] = load_knowledge(corpus)
-    except InputError as error:
-        if str(error) not in _mistakes_logged:
-            _mistakes_logged.add(str(error))
-            logging.getLogger("triage").warning("triage: %s", error)
-    return _last_good.get(corpus) or load_knowledge([])
+        return path == folder or (path.parent == folder / "signatures" and b"secret" in path.read_bytes())
+    except OSError:
+        return True
