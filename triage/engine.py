@@ -27,7 +27,7 @@ from triage.reading.decoding import printable, printable_line
 from triage.reading.lines import Job, Line
 from triage.reading.reader import JobReader, OnRead
 from triage.reading.sources import Source
-from triage.report import Fact, Failure, Report
+from triage.report import Evidence, Fact, Failure, Report
 from triage.reporting import failures, notes
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Exit", "Folders", "Knowledge", "OnRead", "Source",
-    "analyze", "compare", "configured_folders", "diagnose_again", "load_knowledge",
+    "analyze", "compare", "configured_folders", "diagnose_again", "load_knowledge", "passage",
 ]  # fmt: skip
 _FACT_NAME_CHARS, _FACT_CHARS = 60, 200
 _TOO_LITTLE_KEPT = (
@@ -51,14 +51,16 @@ def analyze(
     facts: Mapping[str, str] | None = None,
     corpus: Folders | Knowledge = None,
     progress: OnRead | None = None,
+    digest: bool = False,
     ended: Exit | None = None,
 ) -> Report:
     """Diagnoses one job.
 
-    A source is a path (a file, a folder, `-` or a link), bytes, a binary stream, a `(name, stream)` pair, or a list of
-    those. A string is always a path: give log text as `text`. `env` is a source that describes the environment, and
+    A source is a path (a file, a folder, `-` or a link), bytes, a binary stream, a `(name, stream)` pair, an exception,
+    or a list of those. A string is always a path: give log text as `text`. `env` describes the environment, and
     `facts` states some outright, as in `{"gpu": "H100"}`. `corpus` names folders of further causes, or is what
     was loaded from them. `progress` is called with the bytes read and the bytes expected (0 if unknown).
+    `digest` keeps the log's telling lines for `Report.to_brief`.
     `ended` is for triage's own commands, which know an exit status or Slurm's state.
 
     Raises InputError if the input is missing, empty, not text or over a limit.
@@ -71,7 +73,14 @@ def analyze(
     if not (given or ended):
         raise InputError("no input: give a path, a stream or text")
     knowledge = corpus if isinstance(corpus, Knowledge) else load_knowledge(corpus)
-    return _analyze(knowledge, given, env, facts, progress, ended)[0]
+    report, logs = _analyze(knowledge, given, env, facts, progress, ended)
+    if not report.failures and any(isinstance(source, BaseException) for source in given):
+        raise Inconclusive("this exception has no traceback, and its words show no failure: pass it once it is raised")
+    if digest:
+        from triage.reporting.digest import condense
+
+        report.digest = condense(logs, report.failures, knowledge.signatures)
+    return report
 
 
 def compare(
@@ -82,6 +91,15 @@ def compare(
 
     knowledge = load_knowledge(corpus)
     return sides.compare((good, bad), one_job, partial(_analyze, knowledge), knowledge, progress)
+
+
+def passage(path: str, file: str, numbers: range, corpus: Folders = None) -> list[Evidence]:
+    """Those lines of `file`, masked. `path` is that file, or the archive or export that holds it."""
+    from triage.reading.passages import PassageReader
+
+    knowledge = load_knowledge(corpus)
+    lines = PassageReader(knowledge.signatures, lambda: knowledge.scanner, file, numbers).passage(path)
+    return [Evidence(text=line.raw, file=line.file, line=line.number) for line in lines]
 
 
 def _analyze(

@@ -20,6 +20,8 @@ FAILURES_KEPT = 20
 FRAMES_KEPT = 200
 # On one side of `triage diff`.
 COMPARED_RUNS = 2000
+# Of `--format brief`, whatever the log.
+BRIEF_CHARS = 16_000
 
 # A file up to this size is parsed whole; a larger one is scanned, and parsed around what the scan finds.
 WHOLE_FILE_BYTES = 512 * KB

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -197,6 +197,29 @@ class Note(Evidence):
     why: str
 
 
+class DigestLine(Evidence):
+    priority: int = Field(description="0 for the line that tells most")
+    count: int = Field(default=1, description="Of the lines like it")
+    ranks: str = ""
+
+
+class Digest(_Model):
+    """The log, condensed for the brief."""
+
+    lines: list[DigestLine] = []
+    last_step: Evidence | None = None
+    last_words: list[Fallout] = Field(default=[], description="What the ranks printed last before any error")
+    files: int = 0
+    length: int = Field(default=0, description="Of all files, in lines")
+
+
+class Opinion(_Model):
+    """A language model's reply to the brief. Nothing has verified it, and nothing else in the report rests on it."""
+
+    model: str
+    text: str
+
+
 class Report(_Model):
     schema_version: int = Field(default=1, alias="schema")
     status: Literal["failed", "ok"]
@@ -209,3 +232,32 @@ class Report(_Model):
     notes: list[Note] = []
     facts: list[Fact] = Field(default=[], description="The environment again, with the line that states each fact")
     hosts: list[str] = Field(default=[], description="The hosts that the log names")
+    digest: Digest | None = Field(default=None, description="Only where a brief was asked for, and on the page")
+    opinion: Opinion | None = Field(default=None, description="Only with --ask")
+
+    # Rendering reads this module, so it is imported late.
+    def to_text(self, *, width: int = 100, verbose: bool = False) -> str:
+        """As `triage` prints it, without colour."""
+        from triage.rendering import terminal
+
+        return terminal.render(self, width=width, verbose=verbose)
+
+    def to_markdown(self) -> str:
+        from triage.rendering import markdown
+
+        return markdown.render(self)
+
+    def to_brief(self) -> str:
+        """For a language model. Of the log it holds only the excerpt, unless `analyze` was given `digest=True`."""
+        from triage.rendering import brief
+
+        return brief.render(self)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.to_text())

@@ -28,6 +28,7 @@ class Format(StrEnum):
     text = "text"
     markdown = "markdown"
     json = "json"
+    brief = "brief"
 
 
 def new_app() -> typer.Typer:
@@ -56,9 +57,9 @@ def show(
     if form is Format.json:
         text = report.model_dump_json(indent=2, ensure_ascii=True)
     elif form is Format.markdown:
-        from triage.rendering import markdown
-
-        text = markdown.render(report)
+        text = report.to_markdown()
+    elif form is Format.brief:
+        text = report.to_brief()
     else:
         from triage.rendering import terminal
 

@@ -36,6 +36,7 @@ def diagnose(
     settle: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="With --follow: how long to wait for more fallout.")
     ] = None,
+    ask: Annotated[bool, typer.Option("--ask", help="Also send the brief to the model at TRIAGE_ASK_URL.")] = False,
     exit_code: ExitCodeOption = False,
     state: StateOption = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -55,6 +56,8 @@ def diagnose(
         raise InputError("--follow takes the path of a log, not --job")
     if not paths and job is None and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("no input: name a log file or a folder, or pipe a log in (see --help)")
+    form = Format.json if as_json else form
+    digest = ask or form is Format.brief
     report: Report
     if follow:
         from triage.jobs.following import first_failure
@@ -67,10 +70,15 @@ def diagnose(
             report = slurm.diagnose(job, paths or [], env, corpus or None, progress)
     else:
         with progress_bar("Reading") as progress:
-            report = analyze(paths or ["-"], env=env, corpus=corpus or None, progress=progress)
+            report = analyze(paths or ["-"], env=env, corpus=corpus or None, progress=progress, digest=digest)
     if state or exit_code:
         from triage.jobs import restarts
     if state:
         restarts.remember(state, report)
-    show(report, Format.json if as_json else form, verbose=verbose, explain=explain)
+    if ask:
+        from triage.cli.second_opinion import show_with_opinion
+
+        show_with_opinion(report, form, corpus or None, verbose=verbose, explain=explain)
+    else:
+        show(report, form, verbose=verbose, explain=explain)
     return restarts.exit_status(report) if exit_code else 0

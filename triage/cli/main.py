@@ -21,6 +21,7 @@ COMMANDS = {
     "scan": "Diagnose a folder of many jobs",
     "serve": "Start the team's lookup page",
     "github": "Answer crash reports in GitHub issues",
+    "mcp": "Serve the diagnosis to a coding agent",
     "explain": "Look up an error code or a cause",
     "corpus": "List, draft and check causes",
 }

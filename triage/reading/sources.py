@@ -6,6 +6,7 @@ import io
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import IO
 from triage import limits
 from triage.errors import InputError
 
-Source = str | os.PathLike[str] | bytes | IO[bytes] | tuple[str, IO[bytes]]
+Source = str | os.PathLike[str] | bytes | IO[bytes] | tuple[str, IO[bytes]] | BaseException
 
 _REMOTE = re.compile(r"(https?|s3|gs|gcs)://")
 # Code, settings and weights lie beside logs, and their text would read as errors.
@@ -51,6 +52,10 @@ def worth_opening(name: str) -> bool:
 def entries(source: Source) -> Iterator[Entry]:
     if isinstance(source, bytes):
         yield Entry("log", partial(io.BytesIO, source), size=len(source))
+    elif isinstance(source, BaseException):
+        # Read as Python would print it, it gets the answer and the fingerprint that it has in a log.
+        printed = "".join(traceback.format_exception(source)).encode(errors="replace")
+        yield Entry("exception", partial(io.BytesIO, printed), size=len(printed))
     elif isinstance(source, tuple):
         yield Entry(source[0], lambda: nullcontext(source[1]))
     elif not isinstance(source, str | os.PathLike):

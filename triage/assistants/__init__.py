@@ -1,0 +1,1 @@
+"""What hands a diagnosis to a language model: the MCP server, and `--ask`."""
