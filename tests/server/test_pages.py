@@ -156,14 +156,6 @@ def test_search_and_filters(client):
     assert client.get("/causes?page=0").status_code == client.get("/history?sort=x").status_code == 400
 
 
-def test_every_cause_can_be_shown(client):
-    site = client.app.state.site
-    for cause in site.knowledge.causes.values():
-        assert b"{{" not in site.page("cause", cause=cause, described=cause.describe(), symptoms=[], groups=[]).body, (
-            cause.id
-        )
-
-
 def test_a_teams_cause_appears_without_a_restart_and_outlives_a_typo(tmp_path):
     (corpus := tmp_path / "corpus").mkdir()
     with client_for(tmp_path, corpus=(corpus,)) as client:

@@ -1,4 +1,4 @@
-"""Builds the index, the code tables and the classifier from signatures/ and corpus/."""
+"""Builds the index, the code tables, the search's data and the classifier from signatures/ and corpus/."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 from triage.errors import InputError
 from triage.knowledge import loading, prebuilt
 from triage.knowledge.base import Knowledge
+from triage.knowledge.search_data import search_data
 
 
 def build_all(into: Path, train: bool) -> str:
@@ -14,6 +15,7 @@ def build_all(into: Path, train: bool) -> str:
     index = loading.index_of(built_in)
     prebuilt.write(into / "index.json", index, digest)
     prebuilt.write(into / "tables.json", loading.read_data_files("tables"), digest)
+    prebuilt.write(into / "search.json", search_data(built_in, index), digest)
     summary = f"Indexed {len(built_in.causes)} causes."
     if not train:
         return summary

@@ -85,7 +85,7 @@ class KnownCause:
     affected: Ranges = field(default_factory=dict)
     fixed: dict[str, Annotated[str, Field(pattern=r"^\d+(\.\d+)*$")]] = field(default_factory=dict)
     variant: list[Variant] = field(default_factory=list)
-    # Only checking and training read these two, so the index leaves them out.
+    # A diagnosis reads neither of these, so the prebuilt index leaves them out.
     examples: Annotated[list[str], Field(min_length=1, exclude=True)]
     near_misses: Annotated[list[str], Field(min_length=1, exclude=True)]
     verified: str | None = None
@@ -134,7 +134,7 @@ class KnownCause:
         fields["patterns"] = [pattern_of(stored, timed) for stored in entry.get("patterns", ())]
         for key in fields.keys() & SIGN_FIELDS:
             fields[key] = [Sign(pattern_of(sign["pattern"], timed), sign["scope"]) for sign in entry[key]]
-        cause = cls(**fields, examples=[], near_misses=[])
+        cause = cls(examples=fields.pop("examples", []), near_misses=[], **fields)
         cause.id, cause.team, cause.frameworks = name, team, frameworks
         return cause
 

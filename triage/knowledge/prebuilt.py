@@ -15,7 +15,7 @@ from pydantic_core import from_json  # A quarter faster than json.loads.
 
 from triage.data import locations
 
-Name = Literal["index", "tables", "classifier"]
+Name = Literal["index", "tables", "search", "classifier"]
 # The data, and the code that turns it into the index.
 _SOURCES = (locations.CORPUS, locations.SIGNATURES, locations.PACKAGE / "knowledge", locations.PACKAGE / "matching")
 
@@ -38,12 +38,19 @@ def generated(name: Name) -> Any:
     digest = sources_digest()
     if stored.get("made_from") == digest:
         return stored["content"]
-    from triage.knowledge import loading
-
-    content = loading.index_of(loading.read_built_in()) if name == "index" else loading.read_data_files(name)
+    content = _built(name)
     with suppress(OSError):  # A read-only checkout rebuilds in every process.
         write(path, content, digest)
     return content
+
+
+def _built(name: Name) -> Any:
+    from triage.knowledge import loading, search_data
+
+    if name == "tables":
+        return loading.read_data_files(name)
+    built_in = loading.read_built_in()
+    return loading.index_of(built_in) if name == "index" else search_data.search_data(built_in, generated("index"))
 
 
 def sources_digest() -> str:

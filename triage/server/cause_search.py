@@ -1,39 +1,44 @@
-"""Full-text search over the causes. The index lives in memory, since the corpus is the source of truth."""
+"""The search for causes: what the engine recognises comes first, and then what the words fit best."""
 
 from __future__ import annotations
 
 import re
-import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from triage.engine import Knowledge
 from triage.knowledge.causes import KnownCause
-from triage.knowledge.filling import fill
 from triage.parsing.versions import in_range
-from triage.store.database import connect
+from triage.server.searching.ranking import Ranking
+from triage.server.searching.recognising import Recognised
 
-_MOST_WORDS = 40
-# The weights of a word in the title, errors, names and body.
-_RANKING = "bm25(causes, 8, 5, 3, 1)"
-# A pattern's escapes and group names are not words of the error that it matches.
-_PATTERN_SYNTAX = re.compile(r"\\[A-Za-z]|\(\?P<\w+>")
+# A cause that lacks some of the words is listed only if it has this share of the best score.
+_LEAST_SHARE = 0.5
+# A factor and not a place, since some patterns match almost any error.
+_MATCHING_PATTERN = 2
 
 
 @dataclass
 class Hit:
     cause: KnownCause
+    # Of its example messages, the one most like the search.
+    message: str | None
+    # The engine's answer to the search, read as a log.
+    diagnosed: bool = False
+    # It is that answer, or has every word.
+    complete: bool = True
     for_this_gpu: bool = False
 
 
 @dataclass
 class Found:
     hits: list[Hit]
-    # No cause had all the words, so these have some.
-    partial: bool = False
+    # How many cannot happen on the chosen GPU.
     ruled_out: int = 0
+    # The best match, if the filters leave out everything, or the engine's answer.
+    hidden: KnownCause | None = None
 
 
 class CauseSearch:
@@ -42,49 +47,51 @@ class CauseSearch:
         self.libraries = sorted(Counter(cause.library for cause in self._causes).items())
         self.categories = sorted(Counter(cause.category for cause in self._causes).items())
         self.gpus: dict[str, dict[str, Any]] = {gpu["name"]: gpu for gpu in knowledge.reference["gpus"]["gpus"]}
-        self._lock = threading.Lock()
-        self._index = connect(":memory:")
-        self._index.execute("create virtual table causes using fts5 (title, errors, names, body, tokenize = porter)")
-        self._index.table("causes").insert_all(
-            {"rowid": row, **_columns(c, knowledge)} for row, c in enumerate(self._causes)
-        )
+        self._ranking = Ranking(self._causes, knowledge)
 
-    def find(self, text: str = "", library: str = "", category: str = "", gpu: str = "") -> Found:
-        def chosen(causes: list[KnownCause]) -> list[KnownCause]:
-            return [c for c in causes if library in ("", c.library) and category in ("", c.category)]
+    def find(
+        self, text: str = "", library: str = "", category: str = "", gpu: str = "", known: Recognised | None = None
+    ) -> Found:
+        """Filters only leave causes out. The exception is a list with no words, where a GPU's own causes lead."""
+        row = self.gpus.get(gpu)
+        ranked = self._ranked(text, known or Recognised()) if text.strip() else self._all()
+        chosen = [hit for hit in ranked if library in ("", hit.cause.library) and category in ("", hit.cause.category)]
+        hits = chosen
+        if row:
+            hits = [replace(h, for_this_gpu=_is_about(h.cause, row)) for h in chosen if _can_happen_on(h.cause, row)]
+        if not text.strip():
+            return Found(sorted(hits, key=lambda hit: not hit.for_this_gpu), len(chosen) - len(hits))
+        missed = ranked and (not hits or (ranked[0].diagnosed and not hits[0].diagnosed))
+        return Found(hits, len(chosen) - len(hits), ranked[0].cause if missed else None)
 
-        # Only runs of letters and digits reach the query, each in quotes, so nothing typed is syntax.
-        words = [f'"{word}"' for word in re.findall(r"[^\W_]+", text)[:_MOST_WORDS]]
-        if not words:
-            causes = [] if text.strip() else chosen(self._causes)
-        else:
-            causes = chosen(self._matching(" ".join(words))) or chosen(self._matching(" ".join(words) + "*"))
-        if partial := len(words) > 1 and not causes:
-            causes = chosen(self._matching(" OR ".join(words)))
-        if not (row := self.gpus.get(gpu)):
-            return Found([Hit(cause) for cause in causes], partial)
-        hits = [Hit(cause, _is_about(cause, row)) for cause in causes if _can_happen_on(cause, row)]
-        return Found(sorted(hits, key=lambda hit: not hit.for_this_gpu), partial, len(causes) - len(hits))
+    def _all(self) -> list[Hit]:
+        return [Hit(cause, next(iter(self._ranking.messages[cause.id]), None)) for cause in self._causes]
 
-    def _matching(self, query: str) -> list[KnownCause]:
-        with self._lock:
-            rows = self._index.table("causes").rows_where("causes match ?", [query], _RANKING, select="rowid")
-            return [self._causes[row["rowid"]] for row in rows]
+    def _ranked(self, text: str, known: Recognised) -> list[Hit]:
+        scores, messages = self._ranking.scores(text), self._ranking.messages
+        merits = {
+            name: score.value * (_MATCHING_PATTERN if name in known.matching else 1)
+            for name, score in scores.causes.items()
+        }
+        least = _LEAST_SHARE * max((score.value for score in scores.causes.values()), default=0)
+        complete = {name for name, score in scores.causes.items() if score.has_every_term} | {known.cause}
+        listed = {name for name, merit in merits.items() if merit >= least} | complete | known.alternatives
+        hits = [
+            Hit(
+                cause,
+                max(messages[cause.id], key=scores.likeness, default=None),
+                cause.id == known.cause,
+                cause.id in complete,
+            )
+            for cause in self._causes
+            if cause.id in listed
+        ]
+        return sorted(hits, key=lambda hit: (hit.diagnosed, merits.get(hit.cause.id, 0)), reverse=True)
 
 
 @lru_cache(maxsize=1)
 def cause_search_of(knowledge: Knowledge) -> CauseSearch:
     return CauseSearch(knowledge)
-
-
-def _columns(cause: KnownCause, knowledge: Knowledge) -> dict[str, str]:
-    steps = [f"{step.text} {step.command or ''}" for step in (*cause.steps(), cause.check())]
-    return {
-        "title": fill(cause.title, None),
-        "errors": " ".join(_PATTERN_SYNTAX.sub(" ", s.pattern.source) for s in knowledge.symptoms_of(cause)),
-        "names": " ".join([cause.id, *cause.aliases, cause.library, cause.category]),
-        "body": " ".join([fill(cause.explanation, None), *steps]),
-    }
 
 
 def _can_happen_on(cause: KnownCause, gpu: dict[str, Any]) -> bool:

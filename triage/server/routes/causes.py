@@ -2,42 +2,76 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter, HTTPException, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Response
 
 from triage.knowledge import tables
+from triage.knowledge.messages import messages_of, plain_conditions
 from triage.server.cause_search import cause_search_of
+from triage.server.searching.recognising import Recognised, recognise_in_worker
 from triage.server.site import PageNumber, Paging, TheSite
-from triage.store import history
+from triage.store.cause_counts import failures_with_cause
 
 router = APIRouter()
 _PER_PAGE, _GROUPS = 25, 10
+# Room for the longest error lines. A whole log belongs on the front page.
+_QUERY_CHARS = 2000
+
+
+def _text(site: TheSite, q: str = "") -> str:
+    """Masked before it is cut, since half a secret is no longer recognised as one."""
+    return site.masked(q)[:_QUERY_CHARS]
+
+
+Text = Annotated[str, Depends(_text)]
+
+
+async def _recognised(site: TheSite, text: Text, gpu: str = "") -> Recognised:
+    if not text:
+        return Recognised()
+    with site.lanes.admitted:
+        return await site.lanes.call(recognise_in_worker, text, gpu, site.settings.corpus)
 
 
 @router.get("/causes")
 def search(
-    site: TheSite, q: str = "", library: str = "", category: str = "", gpu: str = "", page: PageNumber = 1
+    site: TheSite,
+    text: Text,
+    known: Annotated[Recognised, Depends(_recognised)],
+    library: str = "",
+    category: str = "",
+    gpu: str = "",
+    page: PageNumber = 1,
 ) -> Response:
-    cause_search, text = cause_search_of(site.knowledge), site.masked(q)
-    found, codes = cause_search.find(text, library, category, gpu), tables.look_up(text)
-    if codes and found.partial:
-        found.hits, found.partial = [], False
-    paging = Paging(page, _PER_PAGE, len(found.hits))
+    cause_search = cause_search_of(site.knowledge)
+    found, codes = cause_search.find(text, library, category, gpu, known), tables.look_up(text)
+    # Beside a code's own row, a cause that has the number or the word "error" alone is noise.
+    hits = [hit for hit in found.hits if hit.complete or not codes]
+    paging = Paging(page, _PER_PAGE, len(hits))
     return site.page(
         "causes",
         cause_search=cause_search,
         query={"q": text, "library": library, "category": category, "gpu": gpu},
         codes=codes,
         found=found,
-        hits=found.hits[paging.offset : paging.offset + paging.size],
+        hits=hits[paging.offset : paging.offset + paging.size],
         paging=paging,
     )
 
 
 @router.get("/causes/{name}")
 def cause_page(site: TheSite, name: str) -> Response:
-    if not (cause := site.knowledge.cause(name)):
+    knowledge = site.knowledge
+    if not (cause := knowledge.cause(name)):
         raise HTTPException(404, "There is no cause of that name. It may have been taken out of the corpus.")
     with site.connection() as db:
-        groups = history.groups_with_cause(db, cause.id, _GROUPS)
-    symptoms = site.knowledge.symptoms_of(cause)
-    return site.page("cause", cause=cause, described=cause.describe(), symptoms=symptoms, groups=groups)
+        groups = failures_with_cause(db, [cause.id, *cause.aliases], _GROUPS)
+    return site.page(
+        "cause",
+        cause=cause,
+        described=cause.describe(),
+        messages=messages_of(cause, knowledge),
+        conditions=plain_conditions(cause),
+        groups=groups,
+    )

@@ -1,0 +1,1 @@
+"""The parts of the search for causes, which `cause_search` puts together."""
