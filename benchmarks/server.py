@@ -114,7 +114,7 @@ def fill(database: Path, samples: list[bytes]) -> str:
             failure.origin.host = f"node{rng.randrange(HOSTS):04}"
             stored = store_report(db, report, source="scan", created=time.time() - rng.random() * 365 * DAY)
             if job % 100 == 0:
-                feedback.add_feedback(db, stored.id, failure, rng.choice(["right", "wrong"]), "A note", "")
+                feedback.add_feedback(db, stored.id, failure, rng.choice(["right", "wrong"]), "A note", "", str(job))
             db.execute(
                 "insert into scanned_jobs (id, root, name, stamp, fingerprint, category, origin_host)"
                 " values (?, '/logs', ?, '', ?, ?, ?)",
@@ -140,7 +140,7 @@ def history(database: Path, samples: list[bytes]) -> None:
     with serving(database) as (port, _):
         client = Client(port)
         pages = ("/", "/history", "/history?sort=last&page=500", "/history/unknown", largest, "/history/fleet", result)
-        for path in pages:
+        for path in (*pages, "/hosts", "/hosts/node0007"):
             first, *later = [client.seconds(path) for _ in range(11)]
             print(f"  {path:32} first {first * 1000:.0f} ms, then {spread(later)}")
 

@@ -1,4 +1,4 @@
-"""A database of the first schema, filled as if nothing had been masked."""
+"""The released database, filled as if nothing had been masked."""
 
 import shutil
 import sqlite3
@@ -12,8 +12,8 @@ from tests.logs import traceback
 from tests.masking.samples import FORMS, HEX, MIXED, database_text, shows
 from tests.server.support import client_for
 from triage.matching.secrets import Secrets
-from triage.store import feedback, remasking
-from triage.store.database import connect
+from triage.store import feedback, remasking, schema
+from triage.store.database import connect, open_versioned
 from triage.store.opening import open_database
 from triage.store.reports import load_report, store_report
 
@@ -23,7 +23,10 @@ TALLIES = "select fingerprint, count, first_seen, last_seen from groups order by
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copy(RELEASE / "triage.db", tmp_path / "triage.db")
+    """With today's tables, so that today's code can fill it, and no masking recorded."""
+    copy = shutil.copy(RELEASE / "triage.db", tmp_path / "triage.db")
+    open_versioned(copy, schema.MIGRATIONS, schema.APPLICATION_ID).close()
+    return copy
 
 
 def store_unmasked(path, monkeypatch, forms):

@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 
 from triage.rendering import wording
 from triage.report import Failure
+from triage.server.note_text import as_typed
 from triage.store.history import Group
 from triage.store.reports import DAY
 
@@ -105,6 +106,7 @@ def seen(group: Group) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "prose": prose,
+    "as_typed": as_typed,
     "headline": headline,
     "clip_start": clip_start,
     "clip_name": clip_name,

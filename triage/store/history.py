@@ -8,13 +8,18 @@ from typing import Any, Literal
 
 from sqlite_utils import Database
 
-from triage.store.reports import DAY
+from triage.report import Failure
+from triage.store.hosts import KnownHosts
+from triage.store.reports import DAY, load_report
 
 Order = Literal["count", "last", "first"]
 _ORDERS = {"count": "count desc, last_seen desc", "last": "last_seen desc", "first": "first_seen desc"}
-_DISPUTED = """select n.fingerprint from feedback n join groups using (fingerprint) join failures f on f.id = latest
-    where n.cause = f.cause group by n.fingerprint having total(verdict = 'wrong') > total(verdict = 'right')"""
-_NEEDS_CAUSE = f"open or fingerprint in ({_DISPUTED})"
+_DISPUTED = """select cause, fingerprint from votes where cause is not null
+    group by 1, 2 having total(verdict = 'wrong') > total(verdict = 'right')"""
+# Each failure is judged by its own answer: another with its fingerprint may have had more to go on.
+NEEDING_A_CAUSE = f"""(select id, fingerprint, seen from failures where cause is null
+    union all select id, fingerprint, seen from ({_DISPUTED}) cross join failures using (cause, fingerprint))"""
+_WITH_CAUSE = "(select id, fingerprint, seen from failures where cause = :cause)"
 
 
 @dataclass
@@ -35,6 +40,10 @@ class Group:
     cause_title: str | None
     notes: int
 
+    @property
+    def shown_title(self) -> str:
+        return self.cause_title if self.cause_title and self.confidence == "known" else self.title
+
 
 @dataclass
 class Totals:
@@ -44,28 +53,61 @@ class Totals:
 
 
 def groups(db: Database, order: Order, need_cause: bool, limit: int, offset: int = 0) -> list[Group]:
-    """With `need_cause`, only those with no cause, or with one that most people marked wrong."""
-    where = f"where {_NEEDS_CAUSE}" if need_cause else ""
-    return _select_groups(db, f"{where} order by {_ORDERS[order]} limit ? offset ?", [limit, offset], order)
+    """With `need_cause`, only of the failures that have no cause, or one that most people marked wrong."""
+    return _select_groups(db, _tally(NEEDING_A_CAUSE) if need_cause else "groups", {}, order, limit, offset)
 
 
 def group(db: Database, fingerprint: str) -> Group | None:
-    return next(iter(_select_groups(db, "where fingerprint = ?", [fingerprint])), None)
+    found = _one_group(db, "groups", fingerprint)
+    if found and found.host:
+        found.host = KnownHosts(db).name(found.host)
+    return found
 
 
-def groups_with_cause(db: Database, cause: str, limit: int) -> list[Group]:
-    where = "where fingerprint in (select distinct fingerprint from failures where cause = ?)"
-    return _select_groups(db, f"{where} order by count desc limit ?", [cause, limit])
+def part_needing_a_cause(db: Database, fingerprint: str) -> Group | None:
+    return _one_group(db, _tally(NEEDING_A_CAUSE), fingerprint)
 
 
-def _select_groups(db: Database, clauses: str, values: list[Any], order: Order = "count") -> list[Group]:
+def groups_with_cause(db: Database, cause: str, limit: int, offset: int = 0, order: Order = "count") -> list[Group]:
+    """Of the failures that got this cause, and not of others with their fingerprints."""
+    return _select_groups(db, _tally(_WITH_CAUSE), {"cause": cause}, order, limit, offset)
+
+
+def count_groups_with_cause(db: Database, cause: str) -> int:
+    return int(db.execute(f"select count(distinct fingerprint) from {_WITH_CAUSE}", {"cause": cause}).fetchone()[0])
+
+
+def _tally(failures: str) -> str:
+    """What the table `groups` would hold of just these failures. The one stored last stands for each."""
+    return f"""(select fingerprint, count(*) as count, min(seen) as first_seen, max(seen) as last_seen,
+        max(id) as latest from {failures} group by fingerprint)"""
+
+
+def _one_group(db: Database, tally: str, fingerprint: str) -> Group | None:
+    only = f"(select * from {tally} where fingerprint = :fingerprint)"
+    return next(iter(_select_groups(db, only, {"fingerprint": fingerprint}, "count", 1, 0)), None)
+
+
+def _select_groups(
+    db: Database, tally: str, values: dict[str, str], order: Order, limit: int, offset: int
+) -> list[Group]:
     rows = db.execute(
         f"""select g.fingerprint, count, first_seen, last_seen, report, generic, title, host, category, confidence,
                 cause, cause_title, (select count(*) from feedback where fingerprint = g.fingerprint and fix != '')
-            from (select * from groups {clauses}) g join failures on id = latest order by {_ORDERS[order]}""",
-        values,
+            from (select * from {tally} order by {_ORDERS[order]} limit :limit offset :offset) g
+            join failures on id = latest order by {_ORDERS[order]}""",
+        {**values, "limit": limit, "offset": offset},
     )
     return [Group(*row) for row in rows]
+
+
+def latest_failure(db: Database, group: Group) -> Failure | None:
+    return failure_in(db, group.report, group.fingerprint)
+
+
+def failure_in(db: Database, report_id: int, fingerprint: str) -> Failure | None:
+    stored = load_report(db, report_id)
+    return next((f for f in stored.report.failures if f.fingerprint == fingerprint), None) if stored else None
 
 
 def current_fingerprint(db: Database, fingerprint: str) -> str:
@@ -76,9 +118,8 @@ def current_fingerprint(db: Database, fingerprint: str) -> str:
 
 
 def totals(db: Database) -> Totals:
-    return Totals(
-        *db.execute(f"select ifnull(sum(count), 0), count(*), ifnull(sum({_NEEDS_CAUSE}), 0) from groups").fetchone()
-    )
+    need_cause = f"select count(distinct fingerprint) from {NEEDING_A_CAUSE}"
+    return Totals(*db.execute(f"select ifnull(sum(count), 0), count(*), ({need_cause}) from groups").fetchone())
 
 
 def daily_counts(db: Database, days: int, fingerprint: str | None = None) -> list[int]:
@@ -92,21 +133,30 @@ def daily_counts(db: Database, days: int, fingerprint: str | None = None) -> lis
     return [counts.get(first + day, 0) for day in range(days)]
 
 
-def hosts(db: Database, fingerprint: str, limit: int) -> tuple[list[tuple[str, int]], int]:
-    """The hosts where it began most often, and how many there are in all."""
-    query = "select host, count from group_hosts where fingerprint = ? order by count desc, host limit ?"
-    top = db.execute(query, [fingerprint, limit]).fetchall()
-    return top, db.table("group_hosts").count_where("fingerprint = ?", [fingerprint])
+def host_counts(db: Database, fingerprint: str | None = None) -> dict[str, int]:
+    """How many failures began on each host, as the logs spell it."""
+    if fingerprint is None:
+        return dict(db.execute("select host, sum(count) from group_hosts group by host"))
+    return dict(db.execute("select host, count from group_hosts where fingerprint = ?", [fingerprint]))
 
 
 def sightings(db: Database, fingerprint: str, limit: int, offset: int = 0) -> list[dict[str, Any]]:
-    query = """select key, name, source, seen, host from failures join reports r on r.id = report
+    query = """select key, name, source, seen, host, cause, cause_title from failures join reports r on r.id = report
         where fingerprint = ? order by seen desc, failures.id desc limit ? offset ?"""
     return list(db.query(query, [fingerprint, limit, offset]))
+
+
+def last_known_title(db: Database, fingerprint: str) -> str | None:
+    """For a failure whose results are gone, from what a scan or a note keeps of it."""
+    query = """select title from scanned_failures where fingerprint = :fingerprint
+        union all select json_extract(failure, '$.title') from feedback where fingerprint = :fingerprint"""
+    row = db.execute(query, {"fingerprint": fingerprint}).fetchone()
+    return row[0] if row else None
 
 
 def recent_failures(db: Database, limit: int) -> list[dict[str, Any]]:
     query = """select key, name, seen, host, confidence, iif(confidence = 'known', cause_title, title) as title
         from reports r cross join failures on r.id = report and position = 0
         order by created desc, r.id desc limit ?"""
-    return list(db.query(query, [limit]))
+    hosts = KnownHosts(db)
+    return [row | {"host": row["host"] and hosts.name(row["host"])} for row in db.query(query, [limit])]

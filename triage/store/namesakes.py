@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from sqlite_utils import Database
 
 from triage.report import Failure
 from triage.store import history
-from triage.store.reports import load_report
 
 # Words kept on each side of the first one that differs.
 _WORDS_BEFORE, _WORDS_AFTER = 3, 9
+# The parts of a signature beside its error, and what to say of a failure that lacks one.
+_PLACES = {"raised in": "with no traceback", "called from": "with no caller shown"}
 
 
 def differences(db: Database, titles: Mapping[str, str]) -> dict[str, str]:
@@ -23,35 +24,25 @@ def differences(db: Database, titles: Mapping[str, str]) -> dict[str, str]:
     phrases: dict[str, str] = {}
     for fingerprints in sharing.values():
         if len(fingerprints) > 1:
-            phrases |= tell_apart([failure for one in fingerprints if (failure := latest_failure(db, one))])
+            groups = filter(None, (history.group(db, fingerprint) for fingerprint in fingerprints))
+            phrases |= _tell_apart([failure for group in groups if (failure := history.latest_failure(db, group))])
     return phrases
 
 
-def latest_failure(db: Database, fingerprint: str) -> Failure | None:
-    group = history.group(db, fingerprint)
-    stored = group and load_report(db, group.report)
-    return next((f for f in stored.report.failures if f.fingerprint == fingerprint), None) if stored else None
-
-
-def tell_apart(failures: list[Failure]) -> dict[str, str]:
+def _tell_apart(failures: list[Failure]) -> dict[str, str]:
     """By fingerprint, those of its parts that not all of them share."""
     errors = [_part(failure, "error").split() for failure in failures]
     phrases = {}
     for failure, words in zip(failures, errors, strict=True):
         said = [_differing_words(words, errors)] if any(other != words for other in errors) else []
         rivals = [other for other, theirs in zip(failures, errors, strict=True) if theirs == words]
-        for name, phrase in _PLACES.items():
-            if any(_part(other, name) != _part(failure, name) for other in rivals):
-                said.append(phrase(_part(failure, name)))
-                rivals = [other for other in rivals if _part(other, name) == _part(failure, name)]
+        for name, lacking in _PLACES.items():
+            place = _part(failure, name)
+            if any(_part(other, name) != place for other in rivals):
+                said.append(f"{name} {place}" if place else lacking)
+                rivals = [other for other in rivals if _part(other, name) == place]
         phrases[failure.fingerprint] = ", ".join(said)
     return phrases
-
-
-_PLACES: dict[str, Callable[[str], str]] = {
-    "raised in": lambda place: f"raised in {place}" if place else "with no traceback",
-    "called from": lambda place: f"called from {place}" if place else "with no caller shown",
-}
 
 
 def _part(failure: Failure, name: str) -> str:

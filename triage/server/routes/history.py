@@ -2,70 +2,127 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Response
 from fastapi.responses import PlainTextResponse
 from sqlite_utils import Database
 
 from triage.authoring import drafting
 from triage.report import Failure
+from triage.server import rediagnosis
+from triage.server.routes import hosts
 from triage.server.routes.results import TREND_DAYS
 from triage.server.site import PageNumber, Paging, Site, TheSite
-from triage.store import feedback, history, reports
+from triage.store import feedback, history, namesakes
+from triage.store.hosts import KnownHosts
 
-router = APIRouter()
+router = APIRouter(lifespan=rediagnosis.lifespan)
+router.include_router(hosts.router)
 _PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW, _FILE_NAME_CHARS = 25, 90, 10, 2, 100
+_NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 # SQLite's integers have 64 bits.
 NoteId = Annotated[int, Path(ge=1, lt=2**63)]
+Waiting = Annotated[int, Depends(rediagnosis.results_waiting)]
+
+
+@dataclass
+class Row:
+    group: history.Group
+    # The rest is of the whole fingerprint, of which the list may count only a part.
+    in_all: int
+    trend: list[int]
+    hosts: list[tuple[str, int]]
+    host_count: int
 
 
 @router.get("/history")
-def all_failures(site: TheSite, sort: history.Order = "count", page: PageNumber = 1) -> Response:
-    return _listing(site, sort, page, need_cause=False)
+def all_failures(
+    site: TheSite, waiting: Waiting, sort: history.Order = "count", page: PageNumber = 1, cause: str = ""
+) -> Response:
+    return _listing(site, sort, page, waiting, cause=site.masked(cause))
 
 
 @router.get("/history/unknown")
-def need_a_cause(site: TheSite, sort: history.Order = "count", page: PageNumber = 1) -> Response:
-    return _listing(site, sort, page, need_cause=True)
+def need_a_cause(site: TheSite, waiting: Waiting, sort: history.Order = "count", page: PageNumber = 1) -> Response:
+    return _listing(site, sort, page, waiting, need_cause=True)
 
 
-def _listing(site: Site, sort: history.Order, page: int, need_cause: bool) -> Response:
+def _listing(
+    site: Site, sort: history.Order, page: int, waiting: int, need_cause: bool = False, cause: str = ""
+) -> Response:
     with site.connection() as db:
-        totals = history.totals(db)
-        paging = Paging(page, _PER_PAGE, totals.need_cause if need_cause else totals.groups)
-        rows = [
-            (g, history.daily_counts(db, TREND_DAYS, g.fingerprint), *history.hosts(db, g.fingerprint, _HOSTS_IN_A_ROW))
-            for g in history.groups(db, sort, need_cause, paging.size, paging.offset)
-        ]
-        daily = [] if need_cause else history.daily_counts(db, _PLOT_DAYS)
-    return site.page("history", totals=totals, rows=rows, daily=daily, sort=sort, paging=paging, need_cause=need_cause)
+        totals, known = history.totals(db), KnownHosts(db)
+        if cause:
+            paging = Paging(page, _PER_PAGE, history.count_groups_with_cause(db, cause))
+            groups = history.groups_with_cause(db, cause, paging.size, paging.offset, sort)
+        else:
+            paging = Paging(page, _PER_PAGE, totals.need_cause if need_cause else totals.groups)
+            groups = history.groups(db, sort, need_cause, paging.size, paging.offset)
+        return site.page(
+            "history",
+            totals=totals,
+            rows=[_row(db, group, known) for group in groups],
+            differences=namesakes.differences(db, {group.fingerprint: group.shown_title for group in groups}),
+            daily=[] if need_cause or cause else history.daily_counts(db, _PLOT_DAYS),
+            sort=sort,
+            paging=paging,
+            need_cause=need_cause,
+            cause=cause,
+            waiting=waiting,
+        )
+
+
+def _row(db: Database, group: history.Group, known: KnownHosts) -> Row:
+    whole = history.group(db, group.fingerprint) or group
+    began_on = known.commonest(history.host_counts(db, group.fingerprint), _HOSTS_IN_A_ROW)
+    return Row(group, whole.count, history.daily_counts(db, TREND_DAYS, group.fingerprint), *began_on)
 
 
 @router.get("/history/{fingerprint}")
-def one_group(site: TheSite, fingerprint: str, page: PageNumber = 1) -> Response:
+def one_group(site: TheSite, fingerprint: str, page: PageNumber = 1, notes: PageNumber = 1) -> Response:
     with site.connection() as db:
         if (current := history.current_fingerprint(db, fingerprint)) != fingerprint:
             return site.redirect(f"/history/{current}")
-        group, failure = _latest(db, fingerprint)
-        paging = Paging(page, _PER_PAGE, group.count)
+        group = history.group(db, fingerprint)
+        noted = _notes(db, fingerprint, group.cause if group else None, notes)
+        if not (group and (failure := history.latest_failure(db, group))):
+            if (title := history.last_known_title(db, fingerprint)) is None:
+                raise HTTPException(404, _NO_SUCH_FAILURE)
+            return site.page("expired", title=title, **noted)
+        paging, known = Paging(page, _PER_PAGE, group.count), KnownHosts(db)
+        began_on, host_count = known.commonest(history.host_counts(db, fingerprint), _HOSTS)
         return site.page(
             "group",
             group=group,
             failure=failure,
+            needing=history.part_needing_a_cause(db, fingerprint),
+            cause_exists=group.cause and site.knowledge.cause(group.cause),
             daily=history.daily_counts(db, _PLOT_DAYS, fingerprint),
-            hosts=history.hosts(db, fingerprint, _HOSTS),
+            hosts=began_on,
+            host_count=host_count,
+            host_name=known.name,
             sightings=history.sightings(db, fingerprint, paging.size, paging.offset),
-            feedback=feedback.feedback_on(db, fingerprint, group.cause),
             paging=paging,
+            **noted,
         )
+
+
+def _notes(db: Database, fingerprint: str, cause: str | None, page: int) -> dict[str, Any]:
+    paging = Paging(page, feedback.NOTES_AT_ONCE, feedback.count_notes(db, fingerprint))
+    said = feedback.feedback_on(db, fingerprint, cause, skipped_notes=paging.offset)
+    return {"fingerprint": fingerprint, "feedback": said, "note_paging": paging}
 
 
 @router.get("/history/{fingerprint}/draft")
 def draft_of_group(site: TheSite, fingerprint: str) -> Response:
     with site.connection() as db:
-        group, failure = _latest(db, history.current_fingerprint(db, fingerprint))
-        notes = feedback.feedback_on(db, group.fingerprint, group.cause).notes
+        fingerprint = history.current_fingerprint(db, fingerprint)
+        group = history.part_needing_a_cause(db, fingerprint) or history.group(db, fingerprint)
+        if not (group and (failure := history.latest_failure(db, group))):
+            raise HTTPException(404, _NO_SUCH_FAILURE)
+        notes = feedback.feedback_on(db, fingerprint, group.cause).notes
     return _draft(failure, notes[0].fix if notes else None)
 
 
@@ -73,7 +130,7 @@ def draft_of_group(site: TheSite, fingerprint: str) -> Response:
 def draft_of_note(site: TheSite, note: NoteId) -> Response:
     with site.connection() as db:
         failure, fix, report_id = _noted(db, note)
-        return _draft(report_id and _failure_in(db, report_id, failure.fingerprint) or failure, fix)
+        return _draft(report_id and history.failure_in(db, report_id, failure.fingerprint) or failure, fix)
 
 
 @router.post("/notes/{note}/delete")
@@ -81,24 +138,14 @@ def delete_note(site: TheSite, note: NoteId) -> Response:
     with site.writing() as db:
         fingerprint = _noted(db, note)[0].fingerprint
         feedback.delete_note(db, note)
-        return site.redirect(f"/history/{fingerprint}" if history.group(db, fingerprint) else "/history")
+        has_a_page = history.group(db, fingerprint) or history.last_known_title(db, fingerprint)
+        return site.redirect(f"/history/{fingerprint}" if has_a_page else "/history")
 
 
 def _noted(db: Database, note: int) -> tuple[Failure, str, int | None]:
     if noted := feedback.noted_failure(db, note):
         return noted
     raise HTTPException(404, "There is no such note. It may have been deleted.")
-
-
-def _latest(db: Database, fingerprint: str) -> tuple[history.Group, Failure]:
-    if (group := history.group(db, fingerprint)) and (failure := _failure_in(db, group.report, fingerprint)):
-        return group, failure
-    raise HTTPException(404, "No stored result has this fingerprint.")
-
-
-def _failure_in(db: Database, report_id: int, fingerprint: str) -> Failure | None:
-    stored = reports.load_report(db, report_id)
-    return next((f for f in stored.report.failures if f.fingerprint == fingerprint), None) if stored else None
 
 
 def _draft(failure: Failure, fix: str | None) -> Response:

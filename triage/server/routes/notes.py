@@ -5,7 +5,8 @@ from __future__ import annotations
 from fastapi import APIRouter, Request, Response
 
 from triage.errors import InputError
-from triage.server.site import Form, TheSite, failure_position, stored_result
+from triage.server import note_text, people
+from triage.server.site import Form, StoredResult, TheSite, failure_position, stored_result
 from triage.store import feedback
 
 router = APIRouter()
@@ -16,14 +17,24 @@ _NAME_CHARS_MASKED = 800
 
 @router.post("/r/{key}/feedback")
 def give_feedback(request: Request, site: TheSite, key: str, form: Form) -> Response:
-    verdict, fix = form.get("verdict"), form.get("fix", "").replace("\r\n", "\n").strip()
+    verdict, typed = form.get("verdict"), form.get("fix", "").replace("\r\n", "\n").rstrip()
+    if len(typed) > NOTE_CHARS:
+        raise InputError(f"A note is limited to {NOTE_CHARS:,} characters, and this one has {len(typed):,}.")
+    fix = note_text.kept(typed, site.knowledge.signatures.mask_secrets)
     if verdict not in (None, "right", "wrong") or not (verdict or fix):
         raise InputError("Mark the answer right or wrong, or say what fixed it.")
-    if len(fix) > NOTE_CHARS:
-        raise InputError(f"A note is limited to {NOTE_CHARS:,} characters, and this one has {len(fix):,}.")
     author = site.masked((request.state.user or form.get("author", ""))[:_NAME_CHARS_MASKED])[:_NAME_CHARS]
     with site.writing() as db:
         stored = stored_result(site, key)
         position = failure_position(stored.report, form)
-        feedback.add_feedback(db, stored.id, stored.report.failures[position], verdict, site.masked(fix), author)
-    return site.redirect(f"/r/{key}#team-{position + 1}")
+        failure = stored.report.failures[position]
+        feedback.add_feedback(db, stored.id, failure, verdict, fix, author, people.person(request))
+    return people.remembered(request, site.redirect(f"/r/{key}#team-{position + 1}"))
+
+
+@router.post("/r/{key}/feedback/withdraw")
+def withdraw_vote(request: Request, site: TheSite, stored: StoredResult, form: Form) -> Response:
+    position = failure_position(stored.report, form)
+    with site.writing() as db:
+        feedback.withdraw_vote(db, stored.report.failures[position], people.person(request))
+    return site.redirect(f"/r/{stored.key}#team-{position + 1}")
