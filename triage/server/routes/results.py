@@ -12,7 +12,7 @@ from triage.data import locations
 from triage.errors import InputError
 from triage.rendering import markdown
 from triage.report import Failure, Question, Report
-from triage.server import analysis, answering, spread
+from triage.server import analysis, answering, people, spread
 from triage.server.cause_search import cause_search_of
 from triage.server.excerpt import Excerpt
 from triage.server.routes.notes import NOTE_CHARS
@@ -42,7 +42,7 @@ class FailureView:
 
 @router.get("/r/{key}")
 def result(request: Request, site: TheSite, stored: StoredResult) -> Response:
-    return _result_page(request, site, stored.report, stored.name, stored)
+    return people.remembered(request, _result_page(request, site, stored.report, stored.name, stored))
 
 
 @router.get("/examples/{name}")
@@ -60,7 +60,7 @@ async def example(request: Request, site: TheSite, name: str) -> Response:
 
 
 def _result_page(request: Request, site: Site, report: Report, name: str, stored: reports.Stored | None) -> Response:
-    knowledge = site.knowledge
+    knowledge, person = site.knowledge, people.person(request)
     with site.connection() as db:
         views = [
             FailureView(
@@ -71,7 +71,7 @@ def _result_page(request: Request, site: Site, report: Report, name: str, stored
                 answering.questions(report, failure, knowledge),
                 history.group(db, failure.fingerprint) if stored else None,
                 history.daily_counts(db, TREND_DAYS, failure.fingerprint),
-                feedback.feedback_on(db, failure.fingerprint, failure.cause.id if failure.cause else None),
+                feedback.feedback_on(db, failure.fingerprint, failure.cause.id if failure.cause else None, person),
             )
             for position, failure in enumerate(report.failures)
         ]
