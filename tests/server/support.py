@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from fastapi.testclient import TestClient
 
 from triage.server.app import create_app
@@ -18,6 +20,13 @@ OUT_OF_MEMORY = (ROOT / "examples/out-of-memory.log").read_bytes()
 AMBIGUOUS = (ROOT / "web/examples/one-line.log").read_bytes()
 TOKEN = "a-token-for-these-tests"
 SECRET = "hf_" + "aB3" * 12
+
+
+def program(name, *folders):
+    """Its path. Without it a test is skipped, but fails in CI."""
+    if path := shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"]])):
+        return path
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no {name}: run .ci/install-browser")
 
 
 def unknown_error(word):
