@@ -73,7 +73,7 @@ class Site:
         return next((file for file in self.skipped_files() if file.may_mask), None)
 
     def masked(self, text: str) -> str:
-        """All that is stored passes here, so nothing is while a team's own rules for secrets may be missing."""
+        """Every result and note passes here, so none is stored while a team's rules for secrets may be missing."""
         if lost := self._lost_masks():
             refusal = f"Nothing is stored until `{lost.name}` can be read, since it may hold rules that mask secrets."
             raise HTTPException(503, refusal, RETRY_SOON)
