@@ -143,3 +143,13 @@ def test_a_message_that_goes_on_in_the_next_line_is_not_cut():
 
 def test_a_name_that_the_log_does_not_give_is_described_in_plain_words():
     assert "whatever fills the mapping (" in first("KeyError: 'labels'").remedy[0].text
+
+
+def test_a_value_comes_from_the_message_and_not_from_the_source_line_that_formats_it():
+    message = "It looks like the config file at '{}' is not a valid JSON file."
+    text = traceback("json.decoder.JSONDecodeError: Expecting value: line 1 column 1 (char 0)")
+    text += "\nDuring handling of the above exception, another exception occurred:\n\n"
+    source = f'raise OSError(f"{message.format("{resolved}")}")'
+    raised = traceback(f"OSError: {message.format('/ckpt/config.json')}", "transformers/configuration_utils.py:load")
+    text += raised.replace("return call(x)", source)
+    assert triage.analyze(text=text).failures[0].cause.explanation.startswith("/ckpt/config.json is empty")

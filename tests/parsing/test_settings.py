@@ -89,3 +89,11 @@ def test_an_engines_world_of_one_is_not_the_jobs(others):
     assert triage.analyze(text=alone).failures[0].origin.why == "the job has one rank"
     report = triage.analyze(text=alone.replace("\n", "\n" + others, 1))
     assert report.failures[0].origin.why != "the job has one rank"
+
+
+def test_a_figure_is_not_cut_at_its_comma_nor_taken_from_a_comparison():
+    said = (
+        "vocab_size: 65,536\nThe current --gpu-memory-utilization=0.89 is equivalent to --gpu-memory-utilization=0.86\n"
+    )
+    facts = triage.analyze(text=said).environment
+    assert "vocab_size" not in facts and facts["gpu_memory_utilization"] == "0.89"

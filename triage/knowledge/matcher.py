@@ -21,6 +21,8 @@ from triage.report import Clue, Evidence, Fact, Observation, Scope
 
 _WIDENING: tuple[Scope, ...] = get_args(Scope)
 _QUOTED_CHARS = 80
+# Where a value would be, it shows that the line is the source of a message, and not the message.
+_FORMAT_FIELD = re.compile(r"\{[\w.!:]*\}|%[sdr]")
 # A hint only leans towards a cause, so it counts for less than a condition, and a long list of them adds nothing.
 _CONDITION, _HINT, _MOST_HINTS = 3, 2, 2
 
@@ -187,6 +189,8 @@ class _Weighing:
             for index in subject.haystack.holding(sign.pattern.literals):
                 scope, line = subject.scope_of(index), subject.lines[index]
                 if _WIDENING.index(scope) <= reach and (found := sign.pattern.search(line.text)):
+                    if any(map(_FORMAT_FIELD.fullmatch, groups(found).values())):
+                        continue
                     subject.clues[index] = Clue(text=line.text, file=line.file, line=line.number, scope=scope)
                     quote = self._quote("line", found)
                     if scope == "failure" and (frame := self._frame_on(line)):
