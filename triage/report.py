@@ -208,6 +208,7 @@ class Digest(_Model):
 
     lines: list[DigestLine] = []
     last_step: Evidence | None = None
+    first_errors: list[Fallout] = Field(default=[], description="The ranks, by the first error of each")
     last_words: list[Fallout] = Field(default=[], description="What the ranks printed last before any error")
     files: int = 0
     length: int = Field(default=0, description="Of all files, in lines")

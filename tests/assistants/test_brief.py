@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -41,7 +42,7 @@ def test_the_command_prints_each_part_with_line_numbers(capsys):
         "Began on rank 3",
         "Own frame: train.py:68 (step): scores = logits.new_empty(64, 32768, 32768)",
         "known, gpu-memory: One tensor is too large",
-        "rank 3 had the first error",
+        "rank 3 first reported: “torch.OutOfMemoryError",
         "torch 2.11.0+cu130 (line ",
     ):
         assert part in printed
@@ -67,6 +68,22 @@ def test_the_rank_that_fell_behind_stands_apart():
     text = brief(work + timeout(0) + timeout(1) + timeout(3))
     assert "- rank 2 last printed, before any error: “opening shard 7” (line 4)" in text
     assert "- ranks 0, 1, 3 last printed, before any error: “entering the barrier”" in text
+
+
+def test_ranks_that_wait_in_different_collectives_stand_apart():
+    text = brief(timeout(0, 1211) + timeout(1, 7) + timeout(2, 1211))
+    assert re.search(r"- rank 1 first reported: .*SeqNum=7,.*\n- ranks 0, 2 first reported: .*SeqNum=1211,", text)
+
+
+def test_of_a_long_list_of_settings_only_those_that_the_error_names_are_kept():
+    table = "".join(f"  {word(n)}_size ........ {n}\n" for n in range(300))
+    text = brief(table + traceback(f"ValueError: {word(150)}_size must be even"))
+    assert [number for number in log_lines(text) if number <= 300] == [151]
+
+
+def test_an_exception_that_python_ignored_is_shown_with_its_message():
+    ignored = "Exception ignored in atexit callback: <function close at 0x7f>\n" + traceback("KeyError: 'cache'")
+    assert "KeyError: 'cache'" in log_lines(brief(steps(20) + "Training completed\n" + ignored)).values()
 
 
 def test_a_storm_is_one_line_with_its_count():

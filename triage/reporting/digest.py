@@ -9,29 +9,36 @@ from __future__ import annotations
 import heapq
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby, zip_longest
+from math import fsum
 from typing import NamedTuple
 
 from triage import limits
+from triage.causality.activity import within
 from triage.causality.history import History
+from triage.causality.progress import counters_of, main_counter
 from triage.matching.rules import Tells
 from triage.matching.signatures import Signatures
 from triage.parsing.events import Event
 from triage.reading.lines import Line
 from triage.reading.ranks import as_ranges
 from triage.reading.shapes import shape_of
-from triage.report import Digest, DigestLine, Failure, Fallout
+from triage.report import Digest, DigestLine, Failure
+from triage.reporting import rank_differences
 from triage.reporting.failures import cite, clip
 
-_ERROR_CHARS, _LINE_CHARS = 700, 260
+_ERROR_CHARS, _WARNING_CHARS, _LINE_CHARS = 700, 450, 260
 # Lines of one shape differ in their numbers, which in an error may be the clue. Of any other, two show the trend.
-_ERROR_VARIANTS, _VARIANTS, _PROGRESS_VARIANTS = 4, 2, 4
+_MANY_VARIANTS, _TREND_VARIANTS = 4, 2
 # Of a traceback other than the primary error's: three frames with their source, and so much of a long message.
 _LAST_LINES, _LOOSE_LINES = 8, 6
-_FILES_SAMPLED, _GROUPS_OF_RANKS = 8, 6
+_FILES_SAMPLED = 8
+# A launcher's summary of a failed process has fewer rows than this.
+_TABLE_ROWS = 10
 # Added to a line's count of words, so that a sentence outranks a lone word that is just as rare.
 _WORDS_OF_A_SENTENCE = 8
+_WORD, _NAME = re.compile(r"[A-Za-z]{3,}"), re.compile(r"\b[A-Za-z][A-Za-z\d]{0,40}_\w{1,60}")
 _PACKAGES = re.compile(r"[^\s\"'(]{1,300}/(?:site|dist)-packages/")
 
 Place = tuple[History, int]
@@ -40,7 +47,7 @@ Place = tuple[History, int]
 class _Queue(NamedTuple):
     share: int
     places: Iterator[Place]
-    variants: int = _VARIANTS
+    variants: int = 1
     chars: int = _LINE_CHARS
     # The lines of a traceback repeat one prefix, which tells nothing after the first.
     prefixed: bool = True
@@ -52,25 +59,35 @@ def condense(logs: Sequence[History], failures: Sequence[Failure], signatures: S
     stated = {(log.file, event.line.number): (log, event) for log, event in reversed(errors)}
     roots = [stated[at] for failure in failures if (at := (failure.primary.file, failure.primary.line)) in stated]
     began = {log: root.start for log, root in reversed(roots)}
-    sampled = sorted(logs, key=lambda log: (log not in began, -len(log.shapes)))[:_FILES_SAMPLED]
     trouble = {log: began.get(log, next((e.start for e in log.errors if e.deadly), log.end)) for log in logs}
-    errors += [(log, event) for log in logs for event in reversed(log.earlier)]
+    sampled = sorted(logs, key=lambda log: (log not in began, -len(log.shapes)))[:_FILES_SAMPLED]
+    told = {log: _outside_tables(log, signatures) for log in sampled}
+    passed_over = [(log, e) for log in logs for e in (*reversed(log.earlier), *log.markers) if e.tells or e.exception]
+    names = set(_NAME.findall(" ".join(f"{root.text} {root.source}" for _, root in roots)))
+
+    def of_each_file(places: Callable[[History], Iterable[int]]) -> Iterator[Place]:
+        return _in_turn([(log, index) for index in places(log)] for log in sampled)
+
     queues = [
-        _Queue(4, _messages([*roots, *errors]), 1, _ERROR_CHARS),
-        _Queue(1, _messages([*roots, *errors]), _ERROR_VARIANTS, _ERROR_CHARS),
-        _Queue(3, _in_turn(_traceback(log, root) for log, root in roots), _ERROR_VARIANTS, prefixed=False),
-        _Queue(2, _last_frames(errors), variants=1, prefixed=False),
-        _Queue(3, _in_turn(_back_from(log, trouble[log]) for log in sampled)),
-        _Queue(2, _in_turn(_back_from(log, log.end) for log in sampled)),
-        _Queue(1, _in_turn(_progress(log) for log in sampled), _PROGRESS_VARIANTS),
-        _Queue(2, _in_turn(_warnings(log, trouble[log], signatures) for log in sampled), variants=1),
-        _Queue(2, _in_turn(_onward_from(log, log.start) for log in sampled), variants=1),
-        _Queue(2, _in_turn(_rarest(log) for log in sampled), variants=1),
+        _Queue(4, _messages([*roots, *errors]), chars=_ERROR_CHARS),
+        _Queue(1, _messages([*roots, *errors]), _MANY_VARIANTS, _ERROR_CHARS),
+        _Queue(1, _messages(passed_over)),
+        _Queue(3, _in_turn(_traceback(log, root) for log, root in roots), _MANY_VARIANTS, prefixed=False),
+        _Queue(2, _last_frames(errors), prefixed=False),
+        _Queue(3, of_each_file(lambda log: reversed(within(told[log], -1, trouble[log]))), _TREND_VARIANTS),
+        _Queue(2, of_each_file(lambda log: reversed(told[log])), _TREND_VARIANTS),
+        _Queue(2, of_each_file(_progress), _MANY_VARIANTS, _ERROR_CHARS),
+        _Queue(2, of_each_file(lambda log: _warnings(log, trouble[log], signatures)), chars=_WARNING_CHARS),
+        _Queue(2, of_each_file(lambda log: told[log]), chars=_ERROR_CHARS),
+        _Queue(1, of_each_file(lambda log: _naming(log, names)), chars=_ERROR_CHARS),
+        _Queue(2, of_each_file(lambda log: _rarest(log, told[log]))),
     ]
+    counter = main_counter([counter for log in sampled for counter in counters_of(log)])
     return Digest(
         lines=_Picker(logs, signatures).pick(queues),
-        last_step=next((cite(log.lines[max(log.named_work)]) for log in sampled if log.named_work), None),
-        last_words=_last_words(logs, trouble),
+        last_step=cite(counter.line) if counter else None,
+        first_errors=rank_differences.first_errors(logs, signatures),
+        last_words=rank_differences.last_words(logs, trouble),
         files=len(logs),
         length=sum(log.lines[-1].number for log in logs),
     )
@@ -161,66 +178,41 @@ def _last_frames(errors: Iterable[tuple[History, Event]]) -> Iterator[Place]:
             yield from ((log, index) for index in reversed(_own_lines(log, event)[-_LAST_LINES:]))
 
 
-def _ordinary(log: History) -> list[int]:
-    return sorted(chain.from_iterable(log.shapes.values()))
+def _outside_tables(log: History, signatures: Signatures) -> list[int]:
+    """The last run's ordinary lines, less long lists of settings or layers. The facts hold the settings that matter."""
+    row = signatures["table-row"].search
+    rows = {index for indexes in log.shapes.values() if row(log.lines[indexes[0]].text) for index in indexes}
+    ordinary = sorted(index for indexes in log.shapes.values() for index in indexes if index >= log.start)
+    runs = ((is_row, list(run)) for is_row, run in groupby(ordinary, rows.__contains__))
+    return [index for is_row, run in runs if not is_row or len(run) < _TABLE_ROWS for index in run]
 
 
-def _back_from(log: History, end: int) -> Iterator[Place]:
-    return ((log, index) for index in reversed(_ordinary(log)) if index < end)
-
-
-def _onward_from(log: History, start: int) -> Iterator[Place]:
-    return ((log, index) for index in _ordinary(log) if index >= start)
-
-
-def _progress(log: History) -> Iterator[Place]:
+def _progress(log: History) -> list[int]:
     """The last steps, then the first and the middle one, which show where the loss and the speed were heading."""
     steps = sorted(log.named_work) or log.work
-    telling = [*steps[:-3:-1], *steps[:1], *steps[len(steps) // 2 :][:1], *log.finishes[-1:]]
-    return ((log, index) for index in telling)
+    return [*steps[:-3:-1], *steps[:1], *steps[len(steps) // 2 :][:1], *log.finishes[-1:]]
 
 
-def _warnings(log: History, trouble: int, signatures: Signatures) -> Iterator[Place]:
+def _warnings(log: History, trouble: int, signatures: Signatures) -> list[int]:
     lasts = (indexes[-1] for indexes in log.shapes.values())
     warns = signatures["warns"].search
     found = [index for index in lasts if warns(f"{log.lines[index].level or ''} {log.lines[index].text}")]
-    return ((log, index) for index in sorted(found, key=lambda index: (index > trouble, abs(trouble - index))))
+    return sorted(found, key=lambda index: (index > trouble, abs(trouble - index)))
 
 
-def _rarest(log: History) -> Iterator[Place]:
-    """First the lines whose words the rest of the file lacks."""
-    words = {
-        indexes[-1]: set(re.findall(r"[A-Za-z]{3,}", log.lines[indexes[-1]].text)) for indexes in log.shapes.values()
-    }
+def _naming(log: History, names: set[str]) -> list[int]:
+    """Lines with a setting, a variable or a file that the error names, the rarest name first."""
+    holding = defaultdict(list)
+    for indexes in log.shapes.values() if names else ():
+        for name in sorted(names.intersection(_NAME.findall(log.lines[indexes[-1]].text))):
+            holding[name].append(indexes[-1])
+    return [index for indexes in sorted(holding.values(), key=len) for index in indexes]
+
+
+def _rarest(log: History, indexes: list[int]) -> list[int]:
+    """First the lines whose words the others lack."""
+    lasts = {log.shape_at(index): index for index in indexes}.values()
+    words = {index: set(_WORD.findall(log.lines[index].text)) for index in lasts}
     used = Counter(chain.from_iterable(words.values()))
-    rarity = {
-        index: sum(1 / used[word] for word in own) / (len(own) + _WORDS_OF_A_SENTENCE) for index, own in words.items()
-    }
-    yield from ((log, index) for index in sorted(rarity, key=rarity.__getitem__, reverse=True))
-
-
-def _last_words(logs: Sequence[History], trouble: dict[History, int]) -> list[Fallout]:
-    """What each rank printed last before the trouble, with like ranks as one entry, the fewest first."""
-    last: dict[int, Line] = {}
-    for log in logs:
-        lines = (log.lines[index] for index in log.plain if log.start <= index < trouble[log])
-        last |= {line.rank: line for line in lines if line.rank is not None}
-    groups: dict[bytes, list[int]] = defaultdict(list)
-    for rank, line in sorted(last.items()):
-        groups[shape_of(line.text.encode())].append(rank)
-    ordered = sorted(groups.values(), key=len)
-    if len(ordered) > _GROUPS_OF_RANKS:
-        ordered[_GROUPS_OF_RANKS - 1 : -1] = []
-    return [
-        Fallout(
-            text=clip(" ".join(line.text.split()), _LINE_CHARS),
-            file=line.file,
-            line=line.number,
-            count=len(ranks),
-            ranks=as_ranges(ranks),
-            time=line.time,
-        )
-        for ranks in ordered
-        for line in [last[ranks[0]]]
-        if len(last) > 1
-    ]
+    rarity = {at: fsum(1 / used[word] for word in own) / (len(own) + _WORDS_OF_A_SENTENCE) for at, own in words.items()}
+    return sorted(rarity, key=rarity.__getitem__, reverse=True)
