@@ -23,8 +23,8 @@ from score import find_cases, judge, squeeze
 
 from triage import InputError, analyze
 from triage.engine import Knowledge, load_knowledge
-from triage.server.cause_search import CauseSearch
-from triage.server.searching.recognising import recognise
+from triage.searching.causes import CauseSearch
+from triage.searching.recognising import recognise
 
 DESCRIPTIONS = Path(__file__).with_name("search_descriptions.toml")
 PLACES = 3

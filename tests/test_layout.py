@@ -1,6 +1,7 @@
 """Front ends reach the stages through `triage.engine`."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def stage_imports(path: Path) -> set[str]:
     return {name for name in names - HELPERS if name.startswith(STAGES)}
 
 
-@pytest.mark.parametrize("front_end", ["assistants", "cli", "fleet", "github", "jobs", "server"])
+@pytest.mark.parametrize("front_end", ["assistants", "cli", "fleet", "github", "jobs", "searching", "server"])
 def test_a_front_end_imports_no_stage(front_end: str) -> None:
     paths = list((locations.PACKAGE / front_end).rglob("*.py"))
     assert paths
@@ -41,6 +42,6 @@ def test_only_the_ask_option_can_reach_a_model() -> None:
         path.name
         for path in locations.PACKAGE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.Import | ast.ImportFrom) and "asking" in ast.unparse(node)
+        if isinstance(node, ast.Import | ast.ImportFrom) and re.search(r"\basking\b", ast.unparse(node))
     }
     assert importing == {"second_opinion.py"}

@@ -14,8 +14,11 @@ from triage.knowledge import tables
 from triage.knowledge.causes import KnownCause
 from triage.rendering.terminal import Screen, render
 from triage.report import Cause, Report, Step
+from triage.searching.causes import cause_search_of
+from triage.searching.recognising import recognise
 
 _FINGERPRINT = re.compile(r"v\d+:[0-9a-f]{12}")
+_NEAREST = 5
 
 
 @dataclass
@@ -43,6 +46,40 @@ class Explained:
             _row(screen, row)
             screen.lines.append("")
         return str(screen)
+
+
+@dataclass
+class Nearest:
+    """What a search found, where nothing was recognised."""
+
+    causes: list[KnownCause]
+
+    def to_text(self, width: int) -> str:
+        screen = Screen(width, False)
+        screen.lines += ["The nearest causes, best first. None is confirmed; look up an id for its fix.", ""]
+        for cause in self.causes:
+            described = cause.describe()
+            screen.heading("●", described.title, "yellow", cause.id)
+            screen.field("Why", [described.explanation])
+            screen.steps("To confirm", [cause.check()])
+            screen.lines.append("")
+        return str(screen)
+
+
+def look_up_or_search(query: str, knowledge: Knowledge) -> Explained | Nearest:
+    try:
+        found = look_up(query, knowledge)
+    except InputError:
+        if nearest := _nearest(query, knowledge):
+            return nearest
+        raise
+    unexplained = found.report and not any(failure.cause for failure in found.report.failures)
+    return (_nearest(query, knowledge) or found) if unexplained else found
+
+
+def _nearest(query: str, knowledge: Knowledge) -> Nearest | None:
+    hits = cause_search_of(knowledge).find(query, known=recognise(query, "", knowledge)).hits
+    return Nearest([hit.cause for hit in hits[:_NEAREST]]) if hits else None
 
 
 def look_up(query: str, knowledge: Knowledge, database: Path | None = None) -> Explained:

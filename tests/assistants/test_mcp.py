@@ -138,6 +138,14 @@ def test_a_cause_is_found_by_its_id_or_its_message(call):
     assert "no code or cause" in call("look_up_cause", refused=True, query="zzyzx")
 
 
+def test_a_description_gives_the_nearest_causes(call):
+    assert "first-collective-carries-no-data" in call("look_up_cause", query="training hangs at start")
+    unrecognised = call("look_up_cause", query="ZorpError: the tokenizer lacks any padding")
+    assert "None is confirmed" in unrecognised and "transformers-no-pad-token" in unrecognised
+    assert "None is confirmed" not in call("look_up_cause", query=ILLEGAL)
+    assert "the gasket is bent" in call("look_up_cause", query="ZorpError: the gasket is bent")
+
+
 def test_a_missing_folder_is_a_wrong_call(tmp_path, capsys):
     assert dispatch(["mcp", str(tmp_path / "gone")]) == 2
     assert "no such folder" in capsys.readouterr().err

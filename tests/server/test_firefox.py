@@ -88,7 +88,8 @@ def test_paste_result_and_copy(page, address):
     page.find(".lane.origin", "rank 2")
 
     page.find("[data-copy^=py-spy]").click()
-    page.find("[data-copy^=py-spy]", "Copied")
+    # The button says so too, but only for a moment, which a busy machine can miss.
+    page.until(lambda: page.find("#announce").get_property("textContent") == "Copied")
     page.driver.get(f"{address}/")
     page.find("#text").click()
     page.with_control("v")

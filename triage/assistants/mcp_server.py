@@ -65,8 +65,11 @@ class _Tools:
         return clip(comparison.render(found, width=_WIDTH), limits.BRIEF_CHARS)
 
     def look_up_cause(self, query: Annotated[str, Field(min_length=1, max_length=limits.BRIEF_CHARS)]) -> str:
-        """Explains a cause's id, an error code (`Xid 79`, `802`) or an error message, with the fix and its sources."""
-        found = explaining.look_up(query, engine.load_knowledge(self._corpus))
+        """Explains a cause's id, an error code (`Xid 79`, `802`) or an error message, with the fix and its sources.
+
+        A plain description (`training hangs at start`) gives the nearest causes, with their ids.
+        """
+        found = explaining.look_up_or_search(query, engine.load_knowledge(self._corpus))
         return clip(found.to_text(_WIDTH), limits.BRIEF_CHARS)
 
 

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from triage import Report, analyze
 from triage.reading.sources import natural_order
+from triage.searching.recognising import Recognised, recognise
 from triage.server.team_causes import Corpus, knowledge
 
 _LOW_PRIORITY = 10
@@ -52,3 +53,7 @@ def take_large_upload(file: IO[bytes]) -> None:
     _large_upload = file
     if hasattr(os, "nice"):
         os.nice(_LOW_PRIORITY)
+
+
+def recognise_search(text: str, gpu: str, corpus: Corpus) -> Recognised:
+    return recognise(text, gpu, knowledge(corpus))

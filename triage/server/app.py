@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from triage.data import locations
 from triage.errors import InputError
 from triage.github import webhook
-from triage.server.cause_search import cause_search_of
+from triage.searching.causes import cause_search_of
 from triage.server.draining import DrainRefusedUploads
 from triage.server.guard import Guard
 from triage.server.lanes import RETRY_SOON

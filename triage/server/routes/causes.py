@@ -8,8 +8,9 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 
 from triage.knowledge import tables
 from triage.knowledge.messages import messages_of, plain_conditions
-from triage.server.cause_search import cause_search_of
-from triage.server.searching.recognising import Recognised, recognise_in_worker
+from triage.searching.causes import cause_search_of
+from triage.searching.recognising import Recognised
+from triage.server import analysis
 from triage.server.site import PageNumber, Paging, TheSite
 from triage.store.cause_counts import failures_with_cause
 
@@ -31,7 +32,7 @@ async def _recognised(site: TheSite, text: Text, gpu: str = "") -> Recognised:
     if not text:
         return Recognised()
     with site.lanes.admitted:
-        return await site.lanes.call(recognise_in_worker, text, gpu, site.settings.corpus)
+        return await site.lanes.call(analysis.recognise_search, text, gpu, site.settings.corpus)
 
 
 @router.get("/causes")

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from triage.knowledge import tables
 from triage.reading import sources
-from triage.server.cause_search import cause_search_of
+from triage.searching.causes import cause_search_of
 from triage.server.routes.results import EXAMPLES
 from triage.server.site import Site, TheSite, wants_json
 from triage.server.uploads import PASTED, Upload, receive_upload

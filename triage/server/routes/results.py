@@ -12,8 +12,8 @@ from triage.data import locations
 from triage.errors import InputError
 from triage.rendering import markdown
 from triage.report import Failure, Question, Report
+from triage.searching.causes import cause_search_of
 from triage.server import analysis, answering, people, spread
-from triage.server.cause_search import cause_search_of
 from triage.server.excerpt import Excerpt
 from triage.server.routes.notes import NOTE_CHARS
 from triage.server.site import Form, Site, StoredResult, TheSite, failure_position

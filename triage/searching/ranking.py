@@ -13,8 +13,8 @@ from triage.knowledge.causes import KnownCause
 from triage.knowledge.filling import fill
 from triage.knowledge.messages import messages_of
 from triage.knowledge.prebuilt import generated
-from triage.server.searching.vocabulary import Term, Vocabulary
-from triage.server.searching.word_index import Field, WordIndex, words_of
+from triage.searching.vocabulary import Term, Vocabulary
+from triage.searching.word_index import Field, WordIndex, words_of
 
 _FIELDS = {
     "title": Field(5, 0.6),

@@ -11,8 +11,8 @@ from typing import Any
 from triage.engine import Knowledge
 from triage.knowledge.causes import KnownCause
 from triage.parsing.versions import in_range
-from triage.server.searching.ranking import Ranking
-from triage.server.searching.recognising import Recognised
+from triage.searching.ranking import Ranking
+from triage.searching.recognising import Recognised
 
 # A cause that lacks some of the words is listed only if it has this share of the best score.
 _LEAST_SHARE = 0.5

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from triage.server.searching.word_index import Phrase, words_of
+from triage.searching.word_index import Phrase, words_of
 
 Stemmer = Callable[[Iterable[str]], Mapping[str, str]]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from triage import InputError, analyze
 from triage.engine import Knowledge
-from triage.server import team_causes
 
 
 @dataclass
@@ -30,7 +29,3 @@ def recognise(text: str, gpu: str, knowledge: Knowledge) -> Recognised:
         return Recognised(matching=matching)
     alternatives = {cause.id for cause in failures[0].alternatives}
     return Recognised(failures[0].cause.id, alternatives, matching | alternatives)
-
-
-def recognise_in_worker(text: str, gpu: str, corpus: team_causes.Corpus) -> Recognised:
-    return recognise(text, gpu, team_causes.knowledge(corpus))

@@ -1,1 +1,0 @@
-"""The parts of the search for causes, which `cause_search` puts together."""
