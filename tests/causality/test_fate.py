@@ -168,3 +168,16 @@ def test_a_module_that_did_not_load_is_the_cause_only_if_no_work_followed(tmp_pa
 def test_a_pipe_that_closed_under_a_thread_is_fallout_of_the_programs_error():
     closed = traceback("OSError: handle is closed", top="_bootstrap_inner")
     assert "KeyError" in triage.analyze(text=steps(9) + closed + traceback("KeyError: 'x'")).failures[0].primary.text
+
+
+def test_no_note_says_that_a_crashed_job_finished(tmp_path):
+    lost = "[W521 23:27:20.1 TCPStore.cpp:106] [c10d] sendBytes failed on SocketImpl(fd=69): Broken pipe\n"
+    (tmp_path / "7.out").write_text(steps(40) + "END TIME: Thu May 21 23:27:24 CEST 2026\n")
+    (tmp_path / "7.err").write_text(on_rank(0, traceback(OOM)) + exited(1, 0) + lost)
+    report = triage.analyze(tmp_path)
+    assert report.outcome == "crashed" and not any("finished" in note.why for note in report.notes)
+
+
+def test_a_rank_that_the_next_process_mentions_is_not_the_errors():
+    other = "\n[Generator pid=63 rank=1] the engine lives on rank 0 only\n"
+    assert first(traceback("ModuleNotFoundError: No module named 'task'") + other).origin.rank is None

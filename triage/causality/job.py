@@ -9,7 +9,7 @@ from triage import limits
 from triage.causality import divergence, hangs, kernel, origin
 from triage.causality.ending import Ending
 from triage.causality.explain import explain
-from triage.causality.fate import Judge
+from triage.causality.fate import FINISHED, Judge
 from triage.causality.history import History
 from triage.causality.model import Account, Explanation, Fate, Finding, Link
 from triage.causality.scene import Scene
@@ -60,7 +60,7 @@ def account_for(
     gaps = [("flight-recorder dumps", "they show no rank that is missing or did something else")] if of_no_help else []
     gaps += beyond_the_limit(tests)
     return Account(
-        outcome, ending.progress, ending.steps_run, last, found, _asides(scene, found) | unrelated, hosts, gaps
+        outcome, ending.progress, ending.steps_run, last, found, _asides(scene, found, outcome) | unrelated, hosts, gaps
     )
 
 
@@ -140,12 +140,15 @@ def _with_divergence(found: list[Explanation], scene: Scene) -> list[Explanation
     return [own, *found] if not found or found[0].root.role == "interrupt" else [*found, own]
 
 
-def _asides(scene: Scene, found: list[Explanation]) -> dict[Event, str]:
+def _asides(scene: Scene, found: list[Explanation], outcome: Outcome) -> dict[Event, str]:
     used = {event for failure in found for event in (*failure.alike, *failure.fallout)}
     asides = {
         event: "from an earlier run or step in the same file" for log in scene.logs.values() for event in log.earlier
     }
     for event in (event for event in scene.errors if event not in used and not event.test):
-        asides[event] = scene.fates[event].why or "nothing ties it to the job's ending"
+        why = scene.fates[event].why
+        # A job script prints its closing line after a crash too.
+        holds = why and (why != FINISHED or outcome == "finished")
+        asides[event] = why if holds else "nothing ties it to the job's ending"
     markers = (event for log in scene.logs.values() for event in log.markers)
     return asides | {event: event.rule.title for event in markers if event.role in ("harmless", "warning")}

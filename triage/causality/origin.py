@@ -104,7 +104,7 @@ class _Witnesses:
         failure, signatures = self._failure, self._signatures
         alike = failure.alike[:_ERRORS_READ]
         spawned = [event for event in failure.fallout[:_ERRORS_READ] if signatures["re-raise"].search(event.text)]
-        said = [signatures["rank-in-error"].search(event.body) for event in (*alike, *self._root.chained, *spawned)]
+        said = [signatures["rank-in-error"].search(event.text) for event in (*alike, *self._root.chained, *spawned)]
         caught = (event.heading for event in alike if event.heading and not event.uncaught)
         said += [signatures["rank-in-heading"].search(line.text) for line in caught if line.level in LOUD_LEVELS]
         stated = [groups(found) for found in said if found]
