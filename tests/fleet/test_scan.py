@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import time
-from concurrent.futures import Future
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -28,42 +27,9 @@ from tests.jobs.samples import (
 )
 from triage import InputError
 from triage.data import locations
-from triage.fleet import batches, release, scanning, summaries
+from triage.fleet import release, summaries, table
 from triage.store import fleet
 from triage.store.opening import open_database
-
-
-class InlinePool:
-    """Spares most tests the start of worker processes. It dies on a job named `poison`."""
-
-    size = 1
-
-    def __init__(self, corpus, _size):
-        self._corpus = corpus
-
-    def submit(self, batch):
-        future = Future()
-        dies = any("poison" in task.name for task in batch)
-        future.set_result(None if dies else batches.diagnose_batch(batch, self._corpus))
-        return future
-
-    def result(self, future):
-        return future.result()
-
-    def close(self):
-        self.size = 0
-
-
-@pytest.fixture
-def logs(tmp_path):
-    (tmp_path / "logs").mkdir()
-    return tmp_path / "logs"
-
-
-@pytest.fixture
-def scan(logs, tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "LocalPool", InlinePool)
-    return lambda folder=logs, **options: scanning.scan(str(folder), tmp_path / "triage.db", **options)
 
 
 def test_the_contract(logs):
@@ -98,7 +64,7 @@ def test_a_rescan_reads_only_what_changed(scan, logs, tmp_path):
     later = scan()
     assert (later.read, later.jobs, later.failed) == (2, 3, 2)
     assert {group.example: group.new for group in later.groups if group.category == "network"} == {"b.out": True}
-    assert "New since the last scan\n" in summaries.as_table(later, 10, 100, False)
+    assert "New since the last scan\n" in table.as_table(later, 10, 100, False)
     (tmp_path / "a.log").rename(logs / "a.log")
     assert (scan().failed, count(tmp_path / "triage.db", "reports")) == (3, 3)
 
@@ -165,7 +131,7 @@ def test_an_empty_job_is_not_unreadable_unless_a_file_of_it_is(scan, logs):
     for name, text in {"a.log": "", "b.log": "\n", "quiet/rank0.log": "", "c.out": ""}.items():
         (logs / name).write_text(text)
     (logs / "c.err").write_bytes(b"\x7fELF" + bytes(range(256)))
-    assert "4 jobs: 0 failed, 1 unreadable, 3 empty" in summaries.as_table(scan(), 10, 100, False)
+    assert "4 jobs: 0 failed, 1 unreadable, 3 empty" in table.as_table(scan(), 10, 100, False)
     (logs / "a.log").write_text(ECC)
     later = scan()
     assert (later.failed, later.empty) == (1, 2)
@@ -245,7 +211,7 @@ def test_suspect_hosts_allow_for_their_share_of_jobs(scan, logs, tmp_path):
     [suspect] = summary.suspect_hosts
     assert (suspect.host, suspect.jobs, suspect.failures, suspect.expected) == ("bad1", 10, 6, 0.77)
     assert suspect.p_value == pytest.approx(6.7e-05, rel=0.02)
-    assert "bad1: 6 hardware" in summaries.as_table(summary, 10, 100, False)
+    assert "bad1: 6 hardware" in table.as_table(summary, 10, 100, False)
     with closing(open_database(tmp_path / "triage.db")) as db:
         assert (fleet.suspect_hosts(db), fleet.top_failures(db)) == ([suspect], summary.groups)
 
@@ -260,7 +226,7 @@ def test_hostile_names_stay_text(scan, logs, tmp_path):
     sheet = summaries.as_csv(summary)
     cells = [cell for delimiter in ",;" for row in csv.reader(io.StringIO(sheet), delimiter=delimiter) for cell in row]
     assert "'+1.log" in cells and not any(cell.startswith(tuple("=+-@")) for cell in cells)
-    for text in (sheet, summaries.as_table(summary, 10, 100, False), summaries.as_json(summary)):
+    for text in (sheet, table.as_table(summary, 10, 100, False), summaries.as_json(summary)):
         assert secret not in text and "\x1b" not in text
     assert secret.encode() not in (tmp_path / "triage.db").read_bytes()
 

@@ -103,12 +103,14 @@ def test_a_scanned_job_keeps_its_place(tmp_path):
         for table, columns in {
             "reports": ["name"],
             "scans": ["root"],
-            "scanned_jobs": ["root", "name"],
+            "scanned_jobs": ["root", "name", "title", "error"],
             "scanned_failures": ["root", "example", "title"],
         }.items():
             for column in columns:
                 db.execute(f"update {table} set {column} = replace({column}, 'STAND-IN', ?)", [MIXED])
         db.execute("delete from maskings")
+    with closing(open_database(path)) as db:
+        assert not shows(MIXED, all_text(db, tmp_path))
     (logs / "login STAND-IN.log").rename(logs / f"login {MIXED}.log")
     run_triage("scan", logs.rename(tmp_path / f"key {MIXED}"), "--db", path)
     with closing(connect(path)) as db:

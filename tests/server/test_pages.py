@@ -187,7 +187,7 @@ def test_the_fleet_page_follows_each_scan(tmp_path):
     for job in range(48):
         (jobs / f"{job}.out").write_text(xid if job < 8 else f"node{job}:1:1 [0] NCCL INFO Init COMPLETE\n")
     page = scan()
-    assert '<th scope="row">node07</th>' in page and 'id="new"' not in page
+    assert 'href="/hosts/node07"' in page and "This is the first scan" in page
     (jobs / "late.out").write_text(unknown_error("widget"))
     new = scan().partition('id="new"')[2].partition("</section>")[0]
     assert "the widget is bent" in new and "PCIe" not in new

@@ -34,11 +34,11 @@ def scan(
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read the logs on this Ray cluster.")] = None,
     corpus: CorpusOption = None,
 ) -> int:
-    """Diagnoses many jobs, and reports the top failures, the new ones and suspect hosts. Unchanged jobs are skipped.
+    """Diagnoses many jobs, and lists the causes to work on, what is new and suspect hosts. Unchanged jobs are skipped.
 
     Each file or subfolder in DIR is one job, unless --recursive is given.
     """
-    from triage.fleet import scanning, summaries
+    from triage.fleet import scanning, summaries, table
 
     # Ray prints its cluster's events on standard output, which is for the summary alone.
     with redirect_stdout(sys.stderr), progress_bar("Scanning", counts_bytes=False) as bar:
@@ -48,7 +48,7 @@ def scan(
     elif form is SummaryFormat.csv:
         print(summaries.as_csv(summary))
     else:
-        print(summaries.as_table(summary, top, terminal_width(), wants_colour(sys.stdout)))
+        print(table.as_table(summary, top, terminal_width(), wants_colour(sys.stdout)))
     if advice := summaries.crowding_advice(summary):
         print(f"triage: {advice}", file=sys.stderr)
     return 0

@@ -14,7 +14,7 @@ from typing import Protocol
 from triage import InputError, analyze
 from triage.engine import Knowledge, load_knowledge
 from triage.errors import AllEmpty
-from triage.reporting.hosts import all_hosts
+from triage.fleet.runs import Run, hosts_of, run_of
 from triage.workers.pool import WorkerPool
 
 _QUEUED_PER_WORKER = 2
@@ -37,8 +37,10 @@ class JobResult:
     # The report as JSON, if the job failed.
     report: str | None = None
     hosts: list[str] = field(default_factory=list)
+    origin_host: str | None = None
     problem: str | None = None
     empty: bool = False
+    run: Run = Run()
 
 
 Batch = list[Task]
@@ -65,7 +67,8 @@ def _diagnose(task: Task, knowledge: Knowledge) -> JobResult:
         return JobResult(task, problem=task.problem)
     try:
         report = analyze(task.paths, corpus=knowledge)
-        return JobResult(task, report.model_dump_json() if report.failures else None, all_hosts(report))
+        failed = report.model_dump_json() if report.failures else None
+        return JobResult(task, failed, *hosts_of(report), run=run_of(report, task.modified))
     except AllEmpty:
         return JobResult(task, empty=True)
     except InputError as error:

@@ -9,22 +9,20 @@ from collections.abc import Callable, Iterable, Iterator
 
 from sqlite_utils import Database
 
+from triage.fleet import filing
 from triage.fleet.batches import Batch, JobResult, Task
 from triage.fleet.listing import Part
 from triage.limits import MB
 from triage.reading.decoding import printable_line
 from triage.rendering import wording
 from triage.report import Failure, Report
-from triage.reporting.hosts import origin_host
 from triage.store import fleet
 from triage.store.database import transaction
-from triage.store.reports import delete_report, load_report, replace_report, store_report
 
 _BATCH_JOBS, _BATCH_BYTES = 32, 8 * MB
 # In hex digits. A version must fit SQLite's signed 64 bits.
 _VERSION_DIGITS = 15
-# Ends the stamp of a job that has printed nothing, which is therefore looked at again by each scan.
-_EMPTY_MARK = " empty"
+_ERROR_CHARS = 200
 # The listing is a temporary table, so that memory does not grow with the number of jobs.
 _LISTING = """CREATE TEMP TABLE listed (
     name TEXT UNIQUE, paths TEXT, version INTEGER, size INTEGER, modified REAL, problem TEXT)"""
@@ -33,11 +31,9 @@ _LIST_PART = """INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) 
     paths = CASE WHEN paths = excluded.paths THEN paths ELSE paths || ',' || excluded.paths END,
     version = (version | excluded.version) - (version & excluded.version), size = size + excluded.size,
     modified = max(modified, excluded.modified), problem = coalesce(problem, excluded.problem)"""
-_SAVE_JOB = """INSERT OR REPLACE INTO scanned_jobs (id, root, name, stamp, modified, report, problem, fingerprint,
-    category, origin_host) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-_GROUP = """SELECT first_scan, example < :job AND EXISTS (
-    SELECT 1 FROM scanned_jobs WHERE root = :root AND name = example AND present AND fingerprint = :fingerprint
-    ) FROM scanned_failures WHERE root = :root AND fingerprint = :fingerprint"""
+_FIRST_SEEN = """INSERT OR IGNORE INTO scanned_failures (root, fingerprint, first_scan, title, generic, category,
+    confidence, cause, action, example)
+    VALUES (:root, :fingerprint, :scan, :title, :generic, :category, :confidence, :cause, :action, :name)"""
 
 
 class Ledger:
@@ -91,10 +87,6 @@ class Ledger:
             for result in results:
                 self._record(result)
 
-    def empty_jobs(self) -> int:
-        scope = [self.root, f"%{_EMPTY_MARK}"]
-        return self._db.table("scanned_jobs").count_where("root = ? AND present AND stamp LIKE ?", scope)
-
     def jobs_by_fingerprint(self) -> dict[str, list[str]]:
         query = "SELECT fingerprint, name FROM scanned_jobs WHERE root = ? AND present AND fingerprint IS NOT NULL"
         jobs: dict[str, list[str]] = {}
@@ -108,46 +100,24 @@ class Ledger:
     def _record(self, result: JobResult) -> None:
         db, task = self._db, result.task
         report = Report.model_validate_json(result.report) if result.report else None
-        known = "SELECT id, report, stamp FROM scanned_jobs WHERE root = ? AND name = ?"
-        job, report_id, stamp = db.execute(known, [self.root, task.name]).fetchone() or (None, None, "")
-        if not (result.problem or result.empty):
-            report_id = self._store(report, task, report_id, same_log=stamp.split()[:1] == task.stamp.split()[:1])
-        problem = result.problem and self._shown(result.problem)
-        found: list[str | None] = [None, None, None]
+        found = db.execute(
+            "SELECT id, report, stamp FROM scanned_jobs WHERE root = ? AND name = ?", [self.root, task.name]
+        )
+        job = filing.Known(self.root, *found.fetchone() or ())
+        row: dict[str, object] = job._asdict() | result.run._asdict()
+        row.update(name=task.name, stamp=task.stamp + fleet.EMPTY_MARK * result.empty, modified=task.modified)
+        if result.problem:
+            row.update(problem=self._shown(result.problem))
+        elif not result.empty:
+            row.update(report=filing.file_report(db, job, task, report))
         if report:
-            found = [report.failures[0].fingerprint, report.failures[0].category, origin_host(report)]
-            self._describe_group(report.failures[0], task.name)
+            row.update(_answer(report.failures[0]), origin_host=result.origin_host)
+            db.execute(_FIRST_SEEN, row | {"scan": self._scan, "generic": report.failures[0].generic})
         # Plain SQL: sqlite-utils' writes would double the time a job takes in this one writer, which all workers feed.
-        db.execute("DELETE FROM scanned_hosts WHERE job = ?", [job])
-        new_stamp = task.stamp + _EMPTY_MARK * result.empty
-        row = [job, self.root, task.name, new_stamp, task.modified, report_id, problem, *found]
-        job = db.execute(_SAVE_JOB, row).lastrowid
-        db.conn.executemany("INSERT INTO scanned_hosts VALUES (?, ?)", [(job, host) for host in result.hosts])
-
-    def _store(self, report: Report | None, task: Task, report_id: int | None, same_log: bool) -> int | None:
-        stored = load_report(self._db, report_id) if report_id else None
-        if report is None:
-            if stored:
-                delete_report(self._db, stored.id)
-            return None
-        if stored:
-            replace_report(self._db, stored, report)
-        elif not (report_id and same_log):  # A report that was deleted stays so.
-            created = min(task.modified or time.time(), time.time())
-            return store_report(self._db, report, source="scan", name=task.name, created=created).id
-        return report_id
-
-    def _describe_group(self, failure: Failure, job: str) -> None:
-        """The job whose name sorts first is the group's example, in whatever order the workers answer."""
-        known = self._db.execute(_GROUP, {"root": self.root, "fingerprint": failure.fingerprint, "job": job})
-        first_scan, has_better_example = known.fetchone() or (self._scan, False)
-        if has_better_example:
-            return
-        row = failure.model_dump(include={"fingerprint", "generic", "category", "confidence", "action"})
-        row.update(root=self.root, first_scan=first_scan, example=job, title=wording.title(failure))
-        step = next((step for step in failure.remedy if step.kind == "fix"), next(iter(failure.remedy), None))
-        row.update(cause=failure.cause and failure.cause.id, fix=step and step.text, command=step and step.command)
-        self._db.table("scanned_failures").insert(row, replace=True)
+        db.execute("DELETE FROM scanned_hosts WHERE job = ?", [job.id])
+        save = f"INSERT OR REPLACE INTO scanned_jobs ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+        saved = db.execute(save, row).lastrowid
+        db.conn.executemany("INSERT INTO scanned_hosts VALUES (?, ?)", [(saved, host) for host in result.hosts])
 
     def _row(self, part: Part) -> tuple[object, ...]:
         version = int(_digest(" ".join([*part.paths, part.version]))[:_VERSION_DIGITS], 16)
@@ -158,6 +128,22 @@ class Ledger:
 
     def key(self, name: str) -> str:
         return fleet.key_of(name, self._shown(name))
+
+
+def _answer(failure: Failure) -> dict[str, object]:
+    """Kept with each job, since advice holds that job's own values, and its report may expire."""
+    step = next((step for step in failure.remedy if step.kind == "fix"), next(iter(failure.remedy), None))
+    headline = failure.primary.text.partition("\n")[0]
+    error = failure.primary.text if headline.rstrip().endswith(":") else headline
+    return failure.model_dump(include={"fingerprint", "category", "confidence", "action"}) | {
+        "title": wording.title(failure),
+        "error": wording.clip(" ".join(error.split()), _ERROR_CHARS),
+        "error_file": filing.error_file(failure),
+        "cause": failure.cause and failure.cause.id,
+        "cause_title": failure.cause and failure.cause.title,
+        "fix": step and step.text,
+        "command": step and step.command,
+    }
 
 
 def _digest(text: str) -> str:

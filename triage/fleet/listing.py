@@ -13,10 +13,12 @@ from typing import Any
 
 from triage.errors import InputError
 from triage.fleet import sifting
+from triage.matching.signatures import Signatures
 from triage.reading import grouping
 from triage.reading.sources import entries, may_be_log
 
 _OBJECT_STORAGE = re.compile(r"(s3|gs|gcs)://")
+_NAMED_UNLIKE_LOG = "not read: its name is that of code, settings or data"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Part:
     size: int = 0
     modified: float | None = None
     problem: str | None = None
+    # A table that holds a log service's export, which its name does not tell.
+    is_export: bool = False
 
 
 @dataclass
@@ -56,21 +60,25 @@ def locate(folder: str) -> str:
     return os.path.realpath(folder)
 
 
-def parts(root: str, database: str, recursive: bool, remarks: Remarks) -> Iterator[Part]:
+def parts(root: str, database: str, recursive: bool, remarks: Remarks, signatures: Signatures) -> Iterator[Part]:
     """Hidden files and the database's own are no jobs."""
     own = {os.path.realpath(database) + suffix for suffix in ("", "-wal", "-shm", "-journal")}
-    if _OBJECT_STORAGE.match(root):
-        objects = _objects(root)
-        yield from _nested_parts(objects, remarks) if recursive else _remote_parts(root, objects, remarks)
-        return
+    remote = _OBJECT_STORAGE.match(root)
+
+    def with_exports(found: Iterable[Part]) -> Iterator[Part]:
+        for part in found:
+            is_export = part.problem == _NAMED_UNLIKE_LOG and sifting.is_export(part.paths[0], signatures)
+            yield replace(part, problem=None, is_export=True) if is_export else part
+
     try:
         if recursive:
-            yield from _nested_parts(_tree(root, own), remarks)
-            return
-        with os.scandir(root) as found:
-            yield from (
-                _local_part(entry, remarks) for entry in found if entry.name[0] != "." and entry.path not in own
-            )
+            yield from _nested_parts(with_exports(_objects(root) if remote else _tree(root, own)), remarks)
+        elif remote:
+            yield from _remote_parts(root, with_exports(_objects(root)), remarks)
+        else:
+            with os.scandir(root) as found:
+                listed = (entry for entry in found if entry.name[0] != "." and entry.path not in own)
+                yield from with_exports(_local_part(entry, remarks) for entry in listed)
     except OSError as error:
         raise InputError(f"{root}: cannot be listed ({error.strerror})") from None
 
@@ -79,7 +87,7 @@ def _nested_parts(files: Iterable[Part], remarks: Remarks) -> Iterator[Part]:
     """Each of `files` is named by its path below the root."""
     logs: dict[str, Part] = {}
     for file in files:
-        if sifting.named_like_log(file.job):
+        if sifting.named_like_log(file.job) or file.is_export and not sifting.lies_apart(file.job):
             logs[file.job] = file
         elif not file.job.endswith("/"):
             remarks.passed_over += 1
@@ -135,7 +143,7 @@ def _is_second_name(entry: os.DirEntry[str], root: str) -> bool:
 
 
 def _why_not_read(file_name: str) -> str | None:
-    return None if may_be_log(file_name) else "not read: its name is that of code, settings or data"
+    return None if may_be_log(file_name) else _NAMED_UNLIKE_LOG
 
 
 def _local_file(job: str, entry: os.DirEntry[str]) -> Part:
@@ -182,7 +190,8 @@ def _objects(root: str) -> Iterator[Part]:
         marks = [details.get(key) for key in ("size", "ETag", "etag", "generation", "LastModified", "created")]
         written = details.get("LastModified") or details.get("mtime")
         modified = written.timestamp() if written is not None and hasattr(written, "timestamp") else None
-        yield Part(name, [f"{root}/{name}"], f"{location} {marks}", details.get("size") or 0, modified)
+        size = details.get("size") or 0
+        yield Part(name, [f"{root}/{name}"], f"{location} {marks}", size, modified, _why_not_read(name))
 
 
 def _remote_parts(root: str, objects: Iterable[Part], remarks: Remarks) -> Iterator[Part]:
@@ -192,8 +201,8 @@ def _remote_parts(root: str, objects: Iterable[Part], remarks: Remarks) -> Itera
         if not name or name[0] == ".":
             continue
         if not slash:
-            yield replace(file, job=grouping.job_of(name), problem=_why_not_read(name))
-        elif may_be_log(file.job):
+            yield replace(file, job=grouping.job_of(name))
+        elif not file.problem:
             subfolders[f"{name}/"].append(file.job)
             yield replace(file, job=f"{name}/", paths=[f"{root}/{name}"])
     for subfolder, names in subfolders.items():

@@ -14,6 +14,7 @@ from triage.engine import OnRead, configured_folders, load_knowledge
 from triage.errors import InputError
 from triage.fleet import batches, listing, release
 from triage.fleet.ledger import Ledger
+from triage.fleet.work_list import WorkList, work_list
 from triage.store import damage, fleet
 from triage.store.opening import open_database
 
@@ -30,7 +31,7 @@ class Summary(fleet.JobTotals):
     suspect_hosts: list[fleet.SuspectHost]
     problems: list[dict[str, Any]]
     jobs_by_fingerprint: dict[str, list[str]]
-    empty: int
+    work: WorkList
     # Files that a recursive scan took for no logs.
     passed_over: int
     # Subfolders that count as one job each, and how many each seems to hold, most first.
@@ -47,16 +48,16 @@ def scan(
     recursive: bool = False,
 ) -> Summary:
     root, folders = listing.locate(folder), [path.resolve() for path in corpus or configured_folders()]
-    mask = load_knowledge(folders).signatures.mask_secrets
+    signatures = load_knowledge(folders).signatures
     with (
         closing(_pool(ray, folders, root, worker_count)) as pool,
         closing(open_database(database, folders)) as db,
         damage.as_input_error(database),
     ):
         try:
-            ledger = Ledger(db, root, release.digest(folders), mask)
+            ledger = Ledger(db, root, release.digest(folders), signatures.mask_secrets)
             remarks = listing.Remarks()
-            total, done = ledger.begin(listing.parts(root, os.fspath(database), recursive, remarks)), 0
+            total, done = ledger.begin(listing.parts(root, os.fspath(database), recursive, remarks, signatures)), 0
             for results in batches.results(pool, ledger.batches(total // (_BATCHES_PER_WORKER * pool.size))):
                 ledger.record(results)
                 done += len(results)
@@ -70,7 +71,7 @@ def scan(
                 suspect_hosts=fleet.suspect_hosts(db, ledger.root),
                 problems=fleet.unreadable_jobs(db, ledger.root),
                 jobs_by_fingerprint=ledger.jobs_by_fingerprint(),
-                empty=ledger.empty_jobs(),
+                work=work_list(db, ledger.root),
                 passed_over=remarks.passed_over,
                 crowded_folders={ledger.key(name): jobs for name, jobs in remarks.crowded.most_common()},
             )

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import codecs
+import io
 import re
 
 from triage.errors import InputError
 from triage.limits import KB
-from triage.reading.sources import entries, may_be_log
+from triage.matching.signatures import Signatures
+from triage.reading.archives import Peekable
+from triage.reading.decoding import NotText, chunks
+from triage.reading.exports.forms import form_of
+from triage.reading.exports.model import Unreadable, Unrecognised
+from triage.reading.sources import entries, is_table, may_be_log
 
+_TABLE_SAMPLE_BYTES = 256 * KB
 _PACKED = r"(?:\.(?:gz|zst|xz|bz2))?$"
 _LEFT_ALONE = re.compile(r"\..*|__pycache__|(?:site|dist)-packages|node_modules|venv|conda-meta|.*\.(?:egg|dist)-info")
 _SURELY_LOG = re.compile(rf"\.(?:log(?:\.\d+)?|(?:std)?(?:out|err)|[oe]\d+){_PACKED}")
@@ -36,13 +43,29 @@ def is_left_alone(name: str) -> bool:
     return bool(_LEFT_ALONE.fullmatch(name))
 
 
+def lies_apart(path: str) -> bool:
+    return any(map(is_left_alone, path.split("/")))
+
+
 def named_like_log(path: str) -> bool:
-    *folders, name = path.split("/")
-    if not name or any(map(is_left_alone, (*folders, name))) or not may_be_log(name) or _TRACKERS_OWN.search(path):
+    name = path.rpartition("/")[2]
+    if not name or lies_apart(path) or not may_be_log(name) or _TRACKERS_OWN.search(path):
         return False
     if _SURELY_LOG.search(name):
         return True
     return not _SOURCE_OR_DATA.search(name) and bool(_SAYS_LOG.search(name) or not _SELDOM_LOG.search(name))
+
+
+def is_export(path: str, signatures: Signatures) -> bool:
+    """Whether a table holds a log service's export. One that cannot be opened is taken for metrics, as most are."""
+    if not is_table(path):
+        return False
+    try:
+        with next(entries(path)).open() as stream:
+            start = next(chunks(Peekable(io.BytesIO(stream.read(_TABLE_SAMPLE_BYTES)), lambda _: None)), b"")
+        return form_of(path, start, signatures) is not None
+    except (OSError, InputError, StopIteration, NotText, Unreadable, Unrecognised):
+        return False
 
 
 def is_program_or_data(path: str) -> bool:

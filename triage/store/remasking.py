@@ -22,6 +22,10 @@ _REPORTS_AT_ONCE = 200
 # This much of a secret marks a copy of it.
 _TELLING_CHARS = 8
 _NEVER_MASKED = {"fingerprint", "id", "sources"}
+_FLEET_TEXTS = {
+    "scanned_jobs": ["title", "cause_title", "error", "fix", "command"],
+    "scanned_failures": ["title", "fix", "command"],
+}
 _FLEET_KEYS = {"scans": ["root"], "scanned_jobs": ["root", "name"], "scanned_failures": ["root", "example"]}
 
 
@@ -71,11 +75,14 @@ def _mask_notes(db: Database, secrets: Secrets, by_fingerprint: dict[str, set[st
 
 
 def _mask_fleet(db: Database, secrets: Secrets, by_fingerprint: dict[str, set[str]]) -> None:
-    for row in list(db.query("select root, fingerprint, title, fix, command from scanned_failures")):
-        key = row.pop("root"), row.pop("fingerprint")
-        after, _ = _masked(row, secrets, by_fingerprint[key[1]])
-        if after != row:
-            db.table("scanned_failures").update(key, after)
+    for table, texts in _FLEET_TEXTS.items():
+        query = f"select rowid as place, fingerprint, {', '.join(texts)} from {table} where fingerprint is not null"
+        changed = []
+        for row in db.query(query):
+            if (after := _masked(row, secrets, by_fingerprint[row["fingerprint"]])[0]) != row:
+                changed.append(after)
+        settings = ", ".join(f"{text} = :{text}" for text in texts)
+        db.conn.executemany(f"update {table} set {settings} where rowid = :place", changed)
     _rewrite(db, "scanned_jobs", "problem", secrets.mask)
     for table, columns in _FLEET_KEYS.items():
         for column in columns:
