@@ -25,11 +25,11 @@ Ranges = dict[str, Annotated[str, AfterValidator(check_range)]]
 
 
 def holds(condition: str | bool, value: str | None) -> bool | None:
-    """None if the value is missing, or too coarse to tell."""
+    """None if the value is missing, too coarse to tell, or no answer to a yes-or-no condition."""
     if value is None:
         return None
     if isinstance(condition, bool):
-        return value == str(condition).lower()
+        return value == str(condition).lower() if value in ("true", "false") else None
     return in_range(value, condition) if is_range(condition) else bool(re.search(condition, value, re.IGNORECASE))
 
 
