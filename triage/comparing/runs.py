@@ -14,6 +14,7 @@ from triage.comparing.model import Kind
 from triage.knowledge.base import Knowledge
 from triage.matching.rules import Tells
 from triage.matching.signatures import Signatures
+from triage.parsing import settings
 from triage.parsing.fingerprint import normalize
 from triage.reading.hosts import short
 from triage.report import Evidence, Fact, Report
@@ -21,8 +22,8 @@ from triage.report import Evidence, Fact, Report
 Words = tuple[str, ...]
 # A shape with more wordings than this reports on work, and lists no settings.
 _WORDINGS_OF_A_LISTING = 8
-# As much of a line as can bear on a key, before and after it; and as much as decides its kind and is shown.
-_AROUND_CHARS, _LINE_CHARS = 160, 300
+# As much of a line as decides its kind and is shown.
+_LINE_CHARS = 300
 _LINES_OF_A_BUSY_HOST = 100
 # What holds a digit is a number or an id.
 _WORD = re.compile(r"\b[^\W\d]{3,}\b")
@@ -95,6 +96,25 @@ def describe(name: str, report: Report, logs: Sequence[History], knowledge: Know
     for log in logs:
         failure_at = _failure_at(log, report)
         _read_lines(run, log, failure_at, _read_settings(run, log, failure_at, signatures), signatures)
+    _read_report(run, knowledge)
+    return run
+
+
+def describe_report(name: str, report: Report, knowledge: Knowledge) -> Run:
+    """Of a run whose log is gone."""
+    run = Run(name, report, _hosts(report, []), sampled=False)
+    _read_report(run, knowledge)
+    for quoted in [*(failure.primary for failure in report.failures), *report.notes]:
+        text = quoted.text.partition("\n")[0][:_LINE_CHARS]
+        # A message may be only part of its line, so it counts as new only if it has a word of its own.
+        if quoted.line and (words := _words(text, knowledge.signatures)):
+            line = Evidence(text=text, file=quoted.file, line=quoted.line)
+            run.printed.setdefault(words, Printed(line, Weight.ORDINARY))
+    return run
+
+
+def _read_report(run: Run, knowledge: Knowledge) -> None:
+    report, signatures = run.report, knowledge.signatures
     for fact in report.facts:
         if not (fact.implied_by or signatures["differs-anyway"].search(fact.name)):
             run.values[fact.name] = Value(fact.value, _kind_of(fact, signatures), fact.name)
@@ -102,7 +122,6 @@ def describe(name: str, report: Report, logs: Sequence[History], knowledge: Know
     if report.failures and (found := report.failures[0].cause) and (cause := knowledge.cause(found.id)):
         names = {*cause.gaps, *cause.affected, *cause.fixed} - {"framework"}
         run.deciding = names | {fact.implied_by for fact in report.facts if fact.implied_by and fact.name in names}
-    return run
 
 
 def _hosts(report: Report, logs: Sequence[History]) -> set[str]:
@@ -162,9 +181,13 @@ def _read_lines(run: Run, log: History, failure_at: int, listings: set[int], sig
         else:
             weight = Weight.LISTING if index in listings else Weight.ORDINARY
         run.vocabulary.update(_WORD.findall(text))
-        words = tuple(_WORD.findall(normalize(text, signatures)))
+        words = _words(text, signatures)
         if words and (words not in run.printed or weight > run.printed[words].weight):
             run.printed[words] = Printed(Evidence(text=text, file=line.file, line=line.number), weight)
+
+
+def _words(text: str, signatures: Signatures) -> Words:
+    return tuple(_WORD.findall(normalize(text, signatures)))
 
 
 def _failure_at(log: History, report: Report) -> int:
@@ -181,15 +204,12 @@ def _settings(text: str, signatures: Signatures) -> Iterator[tuple[str, str | No
     """Keys and their values. A value is None if it belongs to this run alone."""
     for pattern in signatures["any-key"].patterns:
         for found in pattern.compiled.finditer(text):
-            key, start, end = re.sub("[- ]", "_", found["key"].lower()), found.start("key"), found.end("key")
-            before, after = text[max(0, start - _AROUND_CHARS) : start], text[end : end + _AROUND_CHARS]
-            if signatures["differs-anyway"].search(key) or signatures["not-a-setting"].search(before):
+            key = re.sub("[- ]", "_", found["key"].lower())
+            if signatures["differs-anyway"].search(key):
                 continue
-            if before.endswith("--") and signatures["setting-alone"].search(after):
-                yield key, "true"
-                continue
-            if stated := signatures["any-value"].search(after) or signatures["setting-value"].search(after):
-                value, is_argument = stated["value"].rstrip("."), before.endswith("--") or after.startswith(" ..")
+            before, after = settings.around(text, *found.span("key"))
+            if (value := settings.value_between(before, after, ("any-value", "setting-value"), signatures)) is not None:
+                is_argument = before.endswith("--") or after.startswith(" ..")
                 measured = not is_argument and signatures["measured-figure"].search(value)
                 yield key, None if measured or signatures["value-differs-anyway"].search(value) else value
 

@@ -14,7 +14,7 @@ from triage.report import Fact
 # A key that a training loop prints on every step has the same value each time.
 _LINES_PER_KEY = 50
 # As much of a line as can bear on a key, before and after it.
-_AROUND_CHARS = 120
+_AROUND_CHARS = 160
 _FITS = {
     "number": re.compile(r"\d{1,9}(?:\.\d{1,9})?"),
     "flag": re.compile("true|false"),
@@ -45,15 +45,23 @@ def _is_code(lines: Sequence[Line], index: int, signatures: Signatures) -> bool:
 
 def _values(keys: Iterator[Match], setting: Mapping[str, Any], signatures: Signatures) -> Iterator[str]:
     for key in keys:
-        before = key.string[max(0, key.start() - _AROUND_CHARS) : key.start()]
-        after = key.string[key.end() : key.end() + _AROUND_CHARS].rstrip()
-        if _INSIDE_A_LONGER_KEY.search(before) or signatures["not-a-setting"].search(before):
+        before, after = around(key.string, *key.span())
+        if _INSIDE_A_LONGER_KEY.search(before):
             continue
-        if found := signatures["setting-value"].search(after):
-            value = found["value"].lower().rstrip(".")
-        elif before.endswith("--") and signatures["setting-alone"].search(after):
-            value = "true"
-        else:
-            continue
+        value = (value_between(before, after, ("setting-value",), signatures) or "").lower()
         if _FITS[setting["value"]].fullmatch(value):
             yield setting["means"].get(value, value)
+
+
+def around(text: str, start: int, end: int) -> tuple[str, str]:
+    """What stands before a key, and after it."""
+    return text[max(0, start - _AROUND_CHARS) : start], text[end : end + _AROUND_CHARS].rstrip()
+
+
+def value_between(before: str, after: str, forms: Sequence[str], signatures: Signatures) -> str | None:
+    """What a key is set to, in the first of the `forms` that fits. None if the line only speaks of the key."""
+    if signatures["not-a-setting"].search(before):
+        return None
+    if before.endswith("--") and signatures["setting-alone"].search(after):
+        return "true"
+    return next((found["value"].rstrip(".") for form in forms if (found := signatures[form].search(after))), None)
