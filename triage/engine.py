@@ -32,10 +32,12 @@ from triage.reporting import failures, notes
 
 if TYPE_CHECKING:
     from triage.comparing.model import Comparison
+    from triage.comparing.runs import Run
 
 __all__ = [
     "Exit", "Folders", "Knowledge", "OnRead", "Source",
-    "analyze", "compare", "configured_folders", "diagnose_again", "load_knowledge", "passage",
+    "analyze", "analyze_to_keep", "compare", "compare_with_result", "configured_folders", "diagnose_again",
+    "given_facts", "load_knowledge", "passage",
 ]  # fmt: skip
 _FACT_NAME_CHARS, _FACT_CHARS = 60, 200
 _TOO_LITTLE_KEPT = (
@@ -83,6 +85,16 @@ def analyze(
     return report
 
 
+def analyze_to_keep(sources: Sequence[Source], knowledge: Knowledge) -> Report:
+    """With its digest and the lines that it cites, for a page that shows them after the log is gone."""
+    from triage.reporting.digest import condense
+    from triage.reporting.quotes import with_quotes
+
+    report, logs = _analyze(knowledge, sources)
+    report.digest = condense(logs, report.failures, knowledge.signatures)
+    return with_quotes(report, {log.file: log.lines for log in logs})
+
+
 def compare(
     good: str, bad: str, *, one_job: bool = False, corpus: Folders = None, progress: OnRead | None = None
 ) -> Comparison:
@@ -91,6 +103,22 @@ def compare(
 
     knowledge = load_knowledge(corpus)
     return sides.compare((good, bad), one_job, partial(_analyze, knowledge), knowledge, progress)
+
+
+def compare_with_result(
+    good_name: str, good: Sequence[Source], name: str, report: Report, own_log: Sequence[Source], knowledge: Knowledge
+) -> Comparison:
+    """What changed between a good run and a stored result. With no `own_log`, only as far as the report tells."""
+    from triage.comparing import runs, stored
+
+    def read(side: str, called: str, sources: Sequence[Source], facts: Mapping[str, str]) -> Run:
+        try:
+            return runs.describe(called, *_analyze(knowledge, sources, facts=facts), knowledge)
+        except InputError as error:
+            raise InputError(f"{side} could not be used. {error}") from None
+
+    again = read("This result's log", name, own_log, given_facts(report)) if own_log else None
+    return stored.compare(read("The good log", good_name, good, {}), name, report, again, knowledge)
 
 
 def passage(path: str, file: str, numbers: range, corpus: Folders = None) -> list[Evidence]:
@@ -115,7 +143,7 @@ def _analyze(
     recorded, unread = dumps.read(job.dumps, knowledge.signatures)
     if not (logs or recorded.enqueued or recorded.waits or ended) and len(unread) == len(job.dumps):
         raise InputError(": ".join([*job.gaps, *unread][-1]) if job.gaps or unread else "no text to read")
-    surroundings = Surroundings(logs, _given_facts(knowledge, env, facts or {}), knowledge)
+    surroundings = Surroundings(logs, _facts_from_the_caller(knowledge, env, facts or {}), knowledge)
     report = _report(knowledge, job, logs, recorded, unread, surroundings, ended)
     if not (report.failures or ended):
         _refuse_if_in_doubt(job)
@@ -125,13 +153,47 @@ def _analyze(
 
 
 def diagnose_again(report: Report, position: int, given: Mapping[str, str], knowledge: Knowledge) -> Report:
-    """With further facts, and without the log. Where it began, the excerpt and the fingerprint stay."""
-    failure, reader = report.failures[position], knowledge.facts
+    """With further facts, and without the log. Where it began, the excerpt and the fingerprint stay.
+
+    An empty value withdraws an earlier answer. Other failures follow, if their causes go by a fact that changed.
+    """
+    kept = [fact for fact in report.facts if fact.implied_by is None and not (_was_given(fact) and fact.name in given)]
+    stated = {fact.name: fact for fact in kept} | _stated_facts(knowledge, given)
+    facts = knowledge.facts.completed(stated, [])
+    environment = {name: fact.value for name, fact in facts.items()}
+    changed = {name for name, _ in environment.items() ^ report.environment.items()}
+    again = [
+        _diagnosed_again(report, failure, facts, knowledge)
+        if index == position or (failure.observation and _goes_by(failure, changed, knowledge))
+        else failure
+        for index, failure in enumerate(report.failures)
+    ]
+    # What the log itself says stays listed before the answer that overrules it, for when that is withdrawn.
+    overruled = [fact for fact in kept if fact is not stated[fact.name]]
+    return report.model_copy(
+        update={"failures": again, "facts": [*overruled, *facts.values()], "environment": environment}
+    )
+
+
+def given_facts(report: Report) -> dict[str, str]:
+    """Those that someone stated, and not the log."""
+    return {fact.name: fact.value for fact in report.facts if _was_given(fact)}
+
+
+def _was_given(fact: Fact) -> bool:
+    return fact.file is None and fact.implied_by is None
+
+
+def _goes_by(failure: Failure, names: set[str], knowledge: Knowledge) -> bool:
+    causes = filter(None, (knowledge.cause(entry.id) for entry in failure.considered))
+    return any(names & {*cause.when, *cause.affected, *cause.fixed} for cause in causes)
+
+
+def _diagnosed_again(report: Report, failure: Failure, facts: Facts, knowledge: Knowledge) -> Failure:
     seen = failure.observation or observe_stored(failure, report.notes)
     diagnoser = Diagnoser(
         knowledge, [Line(clue.file or "", clue.line or 0, clue.text, clue.text) for clue in seen.clues]
     )
-    stated = {fact.name: fact for fact in report.facts if fact.implied_by is None}
 
     def diagnose(facts: Facts) -> Diagnosis:
         own = own_facts(seen, failure.frames, failure.primary, knowledge.signatures)
@@ -141,14 +203,11 @@ def diagnose_again(report: Report, position: int, given: Mapping[str, str], know
         )
 
     if failure.observation is None and failure.cause:
-        stored, weighed = knowledge.cause(failure.cause.id), diagnose(reader.completed(stated, [])).considered
+        before = knowledge.facts.completed({fact.name: fact for fact in report.facts if fact.implied_by is None}, [])
+        stored, weighed = knowledge.cause(failure.cause.id), diagnose(before).considered
         if not any(stored and entry.id == stored.id and entry.verdict != "ruled out" for entry in weighed):
             raise InputError(_TOO_LITTLE_KEPT)
-    facts = reader.completed(stated | _stated_facts(knowledge, given), [])
-    again = [*report.failures]
-    again[position] = failure.model_copy(update=vars(diagnose(facts)))
-    environment = {name: fact.value for name, fact in facts.items()}
-    return report.model_copy(update={"failures": again, "facts": list(facts.values()), "environment": environment})
+    return failure.model_copy(update=vars(diagnose(facts)))
 
 
 def _read(
@@ -176,19 +235,24 @@ def _histories(knowledge: Knowledge, job: Job, ended: Exit | None) -> list[Histo
     return logs
 
 
-def _given_facts(knowledge: Knowledge, env: Source | None, stated: Mapping[str, str]) -> Facts:
+def _facts_from_the_caller(knowledge: Knowledge, env: Source | None, stated: Mapping[str, str]) -> Facts:
     """What the caller states counts more than the environment file."""
     listed = [] if env is None else [line for lines in _read(knowledge, [env]).files for line in lines]
     return (knowledge.facts.read(listed) if listed else {}) | _stated_facts(knowledge, stated)
 
 
 def _stated_facts(knowledge: Knowledge, stated: Mapping[str, str]) -> Facts:
-    mask = knowledge.signatures.secrets.mask_value
+    """An answer that is not understood is kept in its own words."""
+    if not stated:
+        return {}
+    from triage.knowledge.answers import answers_of
+
+    mask, answers = knowledge.signatures.secrets.mask_value, answers_of(knowledge)
     cleaned = {
         printable(name[:_FACT_NAME_CHARS]): mask(name, printable_line(value))[:_FACT_CHARS]
         for name, value in stated.items()
     }
-    return {name: Fact(name=name, value=value) for name, value in cleaned.items() if value}
+    return {name: Fact(name=name, value=answers.read(name, value) or value) for name, value in cleaned.items() if value}
 
 
 def _report(

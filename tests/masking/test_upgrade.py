@@ -8,9 +8,10 @@ import pytest
 
 import triage
 from tests.compatibility.release import RELEASE, run_triage
-from tests.logs import traceback
+from tests.logs import steps, traceback
 from tests.masking.samples import FORMS, HEX, MIXED, database_text, shows
 from tests.server.support import client_for
+from triage.engine import analyze_to_keep, load_knowledge
 from triage.matching.secrets import Secrets
 from triage.store import feedback, remasking, schema
 from triage.store.database import connect, open_versioned
@@ -77,6 +78,17 @@ def test_a_copy_without_its_name_goes_too(path, tmp_path, monkeypatch):
         store_report(db, stored.report, source="api")
     with closing(open_database(path)) as db:
         assert not shows(HEX, all_text(db, tmp_path))
+
+
+def test_the_lines_kept_for_the_page_are_masked_and_stay(path, tmp_path, monkeypatch):
+    log = f"PyTorch version: 2.7.1\nInvalid token: {HEX}\n{steps(60)}{traceback('ZorpError: bent')}"
+    with closing(connect(path)) as db, monkeypatch.context() as patch:
+        patch.setattr(Secrets, "find", lambda *_: {})
+        stored = store_report(db, analyze_to_keep([log.encode()], load_knowledge(())), source="page")
+    assert HEX in stored.report.quotes[0].text
+    with closing(open_database(path)) as db:
+        assert not shows(HEX, all_text(db, tmp_path))
+        assert len(load_report(db, stored.id).report.quotes) == len(stored.report.quotes)
 
 
 def test_a_run_that_was_cut_short_is_made_again_and_then_never(path, tmp_path, monkeypatch):

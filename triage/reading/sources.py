@@ -16,8 +16,6 @@ from typing import IO
 from triage import limits
 from triage.errors import InputError
 
-Source = str | os.PathLike[str] | bytes | IO[bytes] | tuple[str, IO[bytes]] | BaseException
-
 _REMOTE = re.compile(r"(https?|s3|gs|gcs)://")
 # Code, settings and weights lie beside logs, and their text would read as errors.
 NOT_LOGS = re.compile(
@@ -36,6 +34,9 @@ class Entry:
     modified: float = 0
 
 
+Source = str | os.PathLike[str] | bytes | IO[bytes] | tuple[str, IO[bytes]] | BaseException | Entry
+
+
 def may_be_log(name: str) -> bool:
     return not NOT_LOGS.search(name)
 
@@ -50,7 +51,9 @@ def worth_opening(name: str) -> bool:
 
 
 def entries(source: Source) -> Iterator[Entry]:
-    if isinstance(source, bytes):
+    if isinstance(source, Entry):
+        yield source
+    elif isinstance(source, bytes):
         yield Entry("log", partial(io.BytesIO, source), size=len(source))
     elif isinstance(source, BaseException):
         # Read as Python would print it, it gets the answer and the fingerprint that it has in a log.

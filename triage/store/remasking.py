@@ -12,7 +12,6 @@ from sqlite_utils import Database
 
 from triage.engine import Folders, load_knowledge
 from triage.matching.secrets import MASK, VERSION, Secrets, Span, without
-from triage.report import Report
 from triage.store.database import transaction
 from triage.store.fleet import masked_key
 from triage.store.reports import load_report, replace_report
@@ -60,7 +59,7 @@ def _mask_reports(db: Database, secrets: Secrets) -> dict[str, set[str]]:
                     name = masked_key(stored.name, secrets.mask) if stored.source == "scan" else name
                     db.table("reports").update(stored.id, {"name": name})
                 if body != before[1]:
-                    replace_report(db, stored, Report.model_validate(body))
+                    replace_report(db, stored, stored.report.model_validate(body))
                     for failure in stored.report.failures:
                         by_fingerprint[failure.fingerprint] |= found
     return by_fingerprint

@@ -9,10 +9,12 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pydantic_core import from_json
 from sqlite_utils import Database
 from sqlite_utils.db import NotFoundError
 
 from triage.report import Report
+from triage.reporting.quotes import QuotedReport
 from triage.store.database import transaction
 
 DAY = 86400
@@ -59,7 +61,8 @@ def load_report(db: Database, id_or_key: int | str) -> Stored | None:
             body = zlib.decompress(row.pop("body"))
         except zlib.error:  # SQLite keeps no checksums, so only this one shows it.
             raise sqlite3.DatabaseError("a stored report is unreadable") from None
-        return Stored(report=Report.model_validate_json(body), **row)
+        fields = from_json(body)
+        return Stored(report=(QuotedReport if "quotes" in fields else Report).model_validate(fields), **row)
     return None
 
 
