@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import io
 import multiprocessing
+import re
 import tracemalloc
 import zipfile
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ import pytest
 from fastapi import Request
 
 import triage
+from tests.logs import steps
 from tests.server.support import HANG, OUT_OF_MEMORY, ROOT, SECRET, post, unknown_error
 from triage import limits
 from triage.server.lanes import LARGE_AT_ONCE, LOOKUPS_AT_ONCE
@@ -21,7 +23,7 @@ from triage.server.uploads import Upload, receive_upload
 )
 def test_any_content_type_gets_the_engines_report(client, kind):
     response = client.post("/api/triage", content=HANG, headers={"content-type": kind})
-    assert response.json() == triage.analyze(HANG, corpus=()).model_dump()
+    assert response.json() == triage.analyze(HANG, corpus=(), digest=True).model_dump()
     assert client.get(response.headers["location"].replace("/r/", "/api/reports/")).json() == response.json()
 
 
@@ -46,7 +48,7 @@ def test_files_of_one_name_are_all_read(client):
 def test_a_large_paste_is_read_byte_for_byte_and_other_fields_are_not(client):
     log = b"step 1 loss 2.5\n" * 100_000 + "caf\xe9 ".encode() + b"\xff\n" + HANG
     form = [("other", (None, OUT_OF_MEMORY)), ("text", (None, log)), ("files", ("empty.log", b""))]
-    expected = triage.analyze(("pasted text", io.BytesIO(log)), corpus=())
+    expected = triage.analyze(("pasted text", io.BytesIO(log)), corpus=(), digest=True)
     assert client.post("/api/triage", files=form).json() == expected.model_dump()
 
 
@@ -99,7 +101,7 @@ def test_a_path_is_text_and_is_never_opened(client):
     path = str(ROOT / "examples/hung-rank.log")
     assert client.post("/api/triage", content=path, params={"name": path}).json()["status"] == "ok"
     assert client.post("/api/triage", files={"files": (path, b"all is well\n")}).json()["status"] == "ok"
-    assert "SeqNum=13" not in client.post("/lookup", files={"text": (None, path)}).text
+    assert "PID 1776" not in client.post("/lookup", files={"text": (None, path)}).text
 
 
 @pytest.mark.parametrize("chunked", [False, True])
@@ -125,13 +127,13 @@ def test_overload_is_turned_away_and_passes(client):
     post(client, gzip.compress(HANG))
 
 
-def test_only_a_masked_excerpt_is_kept(client):
-    log = "a line far from the error\n" + "step\n" * 200 + f"HF_TOKEN={SECRET}\n" + unknown_error("sprocket")
+def test_only_some_masked_lines_are_kept(client):
+    log = steps(2000) + f"HF_TOKEN={SECRET}\n" + unknown_error("sprocket")
     link = post(client, log, params={"name": f"{SECRET}.log"})
     client.post(f"{link}/feedback", data={"fix": f"export HF_TOKEN={SECRET}", "author": SECRET})
     kept = client.get(link).text + client.get(link.replace("/r/", "/api/reports/")).text
     assert "export HF_TOKEN=" in kept
-    assert SECRET not in kept and "far from the error" not in kept
+    assert SECRET not in kept and len(set(re.findall(r"step \d+ ", kept))) < 100
 
 
 def test_health_and_description(client):

@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.server.support import AMBIGUOUS, HANG, OUT_OF_MEMORY, TOKEN, serving, unknown_error
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# A name for loopback that, unlike `localhost`, makes no secure context.
+PLAIN_HOST = "triage.test"
 MARKUP = """<script>document.title='ran'</script><img src=x onerror="document.title='ran'">"'></pre><b id=live>"""
 expect.set_options(timeout=30_000)
 
@@ -20,12 +22,14 @@ def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no Chromium: run .ci/install-browser")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(
+            executable_path=program, args=[*QUIET, f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"]
+        )
 
 
 @pytest.fixture(scope="module")
 def address(browser, tmp_path_factory):
-    options = "--prefix", "/triage", "--max-upload-mb", "8"
+    options = "--prefix", "/triage", "--max-upload-mb", "8", "--allow-host", PLAIN_HOST
     with serving(tmp_path_factory.mktemp("browser"), *options, TRIAGE_TOKEN=TOKEN) as (address, _):
         yield address
 

@@ -11,7 +11,7 @@ import triage
 from tests.server.support import AMBIGUOUS, HANG, OUT_OF_MEMORY, client_for, post, unknown_error
 from triage.data import locations
 from triage.server import answering, template_filters
-from triage.server.routes.results import EXAMPLES
+from triage.server.examples import EXAMPLES
 from triage.store.history import Group
 from triage.store.reports import store_report
 

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import io
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import IO, Any
 
 from triage import Report, analyze
-from triage.reading.sources import natural_order
+from triage.comparing.model import Comparison
+from triage.engine import Source, analyze_to_keep, compare_with_result
+from triage.reading.sources import Entry, is_table, natural_order
 from triage.searching.recognising import Recognised, recognise
 from triage.server.team_causes import Corpus, knowledge
 
+# The form field in which a result's own log comes again.
+OWN_LOG = "bad"
 _LOW_PRIORITY = 10
 _large_upload: IO[bytes]
 
@@ -23,6 +28,7 @@ class Span:
     name: str
     start: int
     size: int
+    field: str = ""
 
 
 class _SpanReader(io.RawIOBase):
@@ -42,10 +48,28 @@ def warm_up(corpus: Corpus) -> None:
 
 
 def analyze_upload(data: bytes | None, spans: list[Span], corpus: Corpus) -> Report:
-    """With no `data`, reads the upload that this worker was started for."""
+    return analyze_to_keep(_sources(data, spans), knowledge(corpus))
+
+
+def compare_upload(
+    data: bytes | None, spans: list[Span], corpus: Corpus, good_name: str, name: str, report: Report
+) -> Comparison:
+    good = _sources(data, [span for span in spans if span.field != OWN_LOG])
+    own_log = _sources(data, [span for span in spans if span.field == OWN_LOG])
+    return compare_with_result(good_name, good, name, report, own_log, knowledge(corpus))
+
+
+def _sources(data: bytes | None, spans: list[Span]) -> list[Source]:
+    """With no `data`, of the upload that this worker was started for."""
     file = _large_upload if data is None else io.BytesIO(data)
-    sources: list[Any] = [(span.name, _SpanReader(file, span)) for span in spans]
-    return analyze(sorted(sources, key=lambda source: natural_order(source[0])), corpus=knowledge(corpus))
+
+    def source(span: Span) -> Source:
+        reader: Any = _SpanReader(file, span)
+        # As on the command line, a table that only lay in the folder is read if it is an export, and else passed over.
+        found = is_table(span.name) and "/" in span.name and len(spans) > 1
+        return Entry(span.name, lambda: nullcontext(reader), named=False) if found else (span.name, reader)
+
+    return [source(span) for span in sorted(spans, key=lambda span: natural_order(span.name))]
 
 
 def take_large_upload(file: IO[bytes]) -> None:

@@ -1,11 +1,11 @@
-"""Arranges a failure's excerpt for the page: what is shown, what is folded, and each line's anchor."""
+"""Arranges lines of a log for the page: what is shown, what is folded, and each line's anchor."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from triage.report import Evidence, ExcerptLine, Failure
+from triage.report import Evidence, ExcerptLine, Fact
 
 _CONTEXT_SHOWN, _TRACE_SHOWN = 5, 24
 # A fold takes room itself, so up to this many lines are shown instead.
@@ -21,19 +21,19 @@ class Block:
 
 
 class Excerpt:
-    def __init__(self, failure: Failure, position: int) -> None:
-        self.file = failure.primary.file
-        self._prefix = f"f{position + 1}-L" if position else "L"
+    def __init__(self, lines: list[ExcerptLine], prefix: str) -> None:
+        """An anchor is the `prefix` and the line's number."""
+        self._prefix = prefix
         # A line that held several ranks' output comes in parts, and the anchor goes to the error or the first.
         self._anchored: dict[tuple[str | None, int | None], ExcerptLine] = {}
-        for line in sorted(failure.excerpt, key=lambda line: line.role != "primary"):
+        for line in sorted(lines, key=lambda line: line.role != "primary"):
             self._anchored.setdefault((line.file, line.line), line)
         # An excerpt leaves blank lines out, so one missing line is no gap.
-        self._after_gap = {id(b) for a, b in pairwise(failure.excerpt) if (b.line or 0) > (a.line or 0) + 2}
-        self.wide_numbers = any(len(str(line.line)) > _NARROW_DIGITS for line in failure.excerpt)
+        self._after_gap = {id(b) for a, b in pairwise(lines) if (b.line or 0) > (a.line or 0) + 2}
+        self.wide_numbers = any(len(str(line.line)) > _NARROW_DIGITS for line in lines)
         self.blocks: list[Block] = []
         past_primary = False
-        for role, group in groupby(failure.excerpt, lambda line: line.role):
+        for role, group in groupby(lines, lambda line: line.role):
             self._add(role, list(group), past_primary)
             past_primary |= role == "primary"
 
@@ -47,7 +47,7 @@ class Excerpt:
         else:
             self.blocks.append(Block(lines))
 
-    def anchor(self, evidence: Evidence) -> str | None:
+    def anchor(self, evidence: Evidence | Fact) -> str | None:
         """None if the excerpt does not hold that line."""
         return f"{self._prefix}{evidence.line}" if (evidence.file, evidence.line) in self._anchored else None
 

@@ -14,6 +14,7 @@ from fastapi import HTTPException
 
 from triage import InputError, Report
 from triage.server import analysis
+from triage.server.repeats import Repeats
 from triage.server.settings import Settings
 from triage.server.uploads import Upload
 from triage.workers.open_file import OpenFile
@@ -30,6 +31,7 @@ class Lanes:
         self._settings = settings
         self._pool = WorkerPool(settings.workers, partial(analysis.warm_up, settings.corpus))
         self._large_turn = asyncio.Semaphore(max(1, settings.workers // 2))
+        self.repeats = Repeats()
         self.admitted = _Limit(LOOKUPS_AT_ONCE, 503, "The server is busy. Try again in a few seconds.")
         self._large = _Limit(LARGE_AT_ONCE, 429, f"{LARGE_AT_ONCE} large uploads are under way. Try again shortly.")
 
@@ -54,18 +56,27 @@ class Lanes:
             raise HTTPException(503, "A worker died and was replaced. Try again.", RETRY_SOON) from None
 
     async def analyze(self, upload: Upload) -> Report:
-        spans, corpus = upload.spans, self._settings.corpus
-        if not spans:
+        if not upload.spans:
             raise InputError("There is nothing to read: paste a log or an error, or send a file that is not empty.")
+        return await self.read(upload, analysis.analyze_upload)
+
+    async def analyze_text(self, name: str, log: bytes) -> Report:
+        with self.admitted:
+            spans = [analysis.Span(name, 0, len(log))]
+            return await self.call(analysis.analyze_upload, log, spans, self._settings.corpus)
+
+    async def read(self, upload: Upload, function: Callable[..., Result], *more: Any) -> Result:
+        """Calls one of the functions in `analysis` that take an upload, in the lane for its size."""
+        arguments = upload.spans, self._settings.corpus, *more
         if not upload.large:
             upload.file.seek(0)
-            return await self.call(analysis.analyze_upload, upload.file.read(), spans, corpus)
+            return await self.call(function, upload.file.read(), *arguments)
         upload.file.rollover()
         prepare = partial(analysis.take_large_upload, cast(IO[bytes], OpenFile(upload.file)))
         try:
             async with self._large_turn, asyncio.timeout(_LARGE_MINUTES * 60):
                 with closing(WorkerPool(1, prepare)) as own:
-                    return await self.call(analysis.analyze_upload, None, spans, corpus, pool=own)
+                    return await self.call(function, None, *arguments, pool=own)
         except TimeoutError:
             raise HTTPException(413, f"Reading it took over {_LARGE_MINUTES} minutes. Send less.") from None
 

@@ -25,7 +25,7 @@ from triage.report import Report
 from triage.server import session, team_causes, template_filters
 from triage.server.lanes import RETRY_SOON, Lanes
 from triage.server.settings import Settings
-from triage.server.uploads import Upload, small_form
+from triage.server.uploads import Upload, name_of, small_form
 from triage.store.database import connect, transaction
 from triage.store.opening import open_database
 from triage.store.reports import DAY, Stored, load_report, store_report
@@ -89,8 +89,7 @@ class Site:
             yield self._writer
 
     def store(self, report: Report, upload: Upload, source: str) -> Stored:
-        first, *others = upload.spans
-        name = self.masked(first.name) + (f" and {wording.plural(len(others), 'more file')}" if others else "")
+        name = name_of(upload.spans, self.masked)
         with self.writing() as db:
             return store_report(db, report, source=source, name=name)
 

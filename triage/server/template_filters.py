@@ -25,11 +25,6 @@ _ACTIONS = {
     "exclude-node": "Restart without this node",
     "investigate": "Investigate before restarting",
 }
-_CHOICES = {
-    **dict.fromkeys(("fp8", "multi_gpu", "multi_node", "first_step"), {"true": "Yes", "false": "No"}),
-    "os": {"linux": "Linux", "wsl": "WSL", "windows": "Windows"},
-    "phase": {"forward": "Forward", "backward": "Backward", "import": "On import", "build": "While building"},
-}
 
 
 def prose(text: str) -> Markup:
@@ -112,7 +107,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clip_name": clip_name,
     "host_path": lambda host: f"/hosts/{quote(host, safe='')}",
     "link_name": link_name,
-    "choices": _CHOICES.get,
     "day": day,
     "when": when,
     "seen": seen,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import tempfile
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from math import inf
+from typing import Any
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
@@ -16,7 +17,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from triage import limits
+from triage.rendering.wording import plural
 from triage.server.analysis import Span
+from triage.workers.pool import Result
 
 PASTED = "pasted text"
 # Up to this size an upload stays in memory, and counts as a small lookup.
@@ -44,7 +47,7 @@ class Upload:
             self._count_as_large()
         self.file.write(data)
 
-    def end_file(self, name: str | None) -> None:
+    def end_file(self, name: str | None, field: str = "") -> None:
         """Names what was written since the last call. With no name, that is left out."""
         start, self._start = self._start, self.file.tell()
         self._files += name is not None
@@ -52,7 +55,7 @@ class Upload:
             raise HTTPException(413, f"One job is limited to {limits.FILES_PER_JOB:,} files.")
         if name is None or start == self._start:
             return
-        self.spans.append(Span(name[-_NAME_CHARS:], start, self._start - start))
+        self.spans.append(Span(name[-_NAME_CHARS:], start, self._start - start, field))
         head = self.head(self.spans[-1], _TAR_MARK_END)
         # A small archive may hold a large job.
         if head.startswith(_PACKED) or head.endswith(_TAR_MARK):
@@ -90,7 +93,7 @@ class _FormParser(MultiPartParser):
             self._upload.end_file(PASTED if field == "text" else None)
         else:
             self._unused_files.enter_context(value.file)
-            self._upload.end_file(value.filename or PASTED)
+            self._upload.end_file(value.filename or PASTED, field)
 
     def on_end(self) -> None:
         self._ended = True
@@ -121,6 +124,31 @@ async def receive_upload(request: Request, upload: Upload, most_mb: int, name: s
         raise HTTPException(400, "The body is not the multipart form that its Content-Type says.") from None
     except OSError:
         raise HTTPException(503, "The server has no room for this upload in its temporary folder.") from None
+
+
+def name_of(spans: Sequence[Span], mask: Callable[[str], str]) -> str:
+    first, *others = spans
+    return mask(first.name) + (f" and {plural(len(others), 'more file')}" if others else "")
+
+
+async def while_wanted(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+    """Gives the work up if the client leaves, as it does on Cancel. The request's body must have been read."""
+
+    async def leaving() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, left = asyncio.create_task(work), asyncio.create_task(leaving())
+    try:
+        await asyncio.wait([working, left], return_when=asyncio.FIRST_COMPLETED)
+        if left.done():
+            raise HTTPException(400, "The request was cancelled.")
+        return working.result()
+    finally:
+        working.cancel()
+        left.cancel()
+        # A large upload's worker must have ended before its file and its turn are given back.
+        await asyncio.gather(working, left, return_exceptions=True)
 
 
 async def small_form(request: Request) -> dict[str, str]:

@@ -8,31 +8,69 @@ const notLogs = new RegExp(form.dataset.notLogs);
 const MB = 2 ** 20;
 // A text area grows sluggish past this, so a longer paste is attached as a file.
 const LONGEST_PASTE = 500_000;
+// A text area turns each return of a progress bar into a new line. This stands in for one until the text is sent.
+const RETURN_MARK = "␍";
+const NAMES_SHOWN = 3;
 
-const files = new Map();
+let files = [];
+const byPath = new Map();
 let leftOut = 0;
+let tablesLeftOut = 0;
+// Settles once all that was chosen or dropped is among the files.
+let adding = Promise.resolve();
 let request = null;
 
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const size = (bytes) => (bytes < MB ? `${Math.ceil(bytes / 1024)} KB` : `${(bytes / MB).toFixed(1)} MB`);
-const totalBytes = () => [...files.values()].reduce((sum, file) => sum + file.size, 0);
+const totalBytes = () => files.reduce((sum, { file }) => sum + file.size, 0);
 
 function complain(message) {
   byId("problem").textContent = message;
   byId("problem").hidden = !message;
 }
 
-function add(file, path = "") {
-  if (path.includes("/") && notLogs.test(path)) leftOut += 1;
-  else files.set(path || file.name, file);
+async function isSameFile(one, other) {
+  if (one.size !== other.size || one.lastModified !== other.lastModified) return false;
+  for (let at = 0; at < one.size; at += MB) {
+    const read = async (file) => new Uint8Array(await file.slice(at, at + MB).arrayBuffer());
+    const [ours, theirs] = await Promise.all([one, other].map(read));
+    if (ours.some((byte, index) => byte !== theirs[index])) return false;
+  }
+  return true;
+}
+
+async function add(file, path = "") {
+  if (path.includes("/")) {
+    // A table may be a log service's export, which only the server can tell.
+    const isTable = path.endsWith(".csv");
+    if (isTable && file.size > form.dataset.exportMb * MB) return void (tablesLeftOut += 1);
+    if (notLogs.test(isTable ? path.slice(0, path.lastIndexOf("/") + 1) : path)) return void (leftOut += 1);
+  }
+  path ||= file.name;
+  // Each rank has a stderr.log, so a name alone does not show that a file was chosen twice.
+  const namesakes = byPath.get(path) ?? [];
+  for (const earlier of [...namesakes]) if (await isSameFile(earlier, file)) return;
+  byPath.set(path, namesakes);
+  const number = namesakes.push(file);
+  files.push({ path, file, label: number > 1 ? `${path} (${number})` : path });
+}
+
+function choose(additions) {
+  adding = Promise.all([Promise.allSettled(additions), adding]).then(([outcomes]) => {
+    showChosen();
+    if (outcomes.some(({ status }) => status === "rejected")) complain("Some of the files could not be read.");
+  });
 }
 
 function showChosen() {
-  const names = [...files.keys()];
-  const some = names.slice(0, 2).join(", ") + (names.length > 2 ? ", …" : "");
-  const chosen = names.length ? `${plural(names.length, "file")}, ${size(totalBytes())}: ${some}` : "No logs there";
-  byId("chosen-names").textContent = chosen + (leftOut ? ` (left out ${plural(leftOut, "file")} of code or data)` : "");
-  byId("chosen").hidden = !names.length && !leftOut;
+  const some = files.slice(0, NAMES_SHOWN).map(({ label }) => label).join(", ") + (files.length > NAMES_SHOWN ? ", …" : "");
+  const chosen = files.length ? `${plural(files.length, "file")}, ${size(totalBytes())}: ${some}` : "No logs there";
+  const omitted = [
+    leftOut && `${plural(leftOut, "file")} of code or data`,
+    tablesLeftOut && `${plural(tablesLeftOut, "table")} over ${form.dataset.exportMb} MB`,
+  ].filter(Boolean);
+  byId("chosen-names").textContent = chosen + (omitted.length ? ` (left out ${omitted.join(" and ")})` : "");
+  byId("chosen").hidden = !files.length && !omitted.length;
   complain("");
 }
 
@@ -47,21 +85,21 @@ async function addEntry(entry) {
 }
 
 function setSending(sending) {
-  byId("sending").hidden = !sending;
+  byId("sending").hidden = byId("cancel").hidden = !sending;
   form.querySelector(".primary").disabled = sending;
   if (!sending) request = null;
 }
 
 function send() {
   if (request) return;
-  if (!text.value.trim() && !files.size) return complain("Paste a log or an error, or choose a file.");
+  if (!text.value.trim() && !files.length) return complain("Paste a log or an error, or choose a file.");
   const limit = Number(form.dataset.limitMb);
   if (totalBytes() > limit * MB) {
     return complain(`That is ${size(totalBytes())}, over this server’s limit of ${limit} MB. Compress it first.`);
   }
   const body = new FormData();
-  if (text.value.trim()) body.append("text", text.value);
-  for (const [path, file] of files) body.append("files", file, path);
+  if (text.value.trim()) body.append("files", new Blob([text.value.replaceAll(RETURN_MARK, "\r")]), "pasted text");
+  for (const { path, file } of files) body.append("files", file, path);
 
   const sent = (request = new XMLHttpRequest());
   sent.open("POST", form.action);
@@ -76,8 +114,13 @@ function send() {
     byId("stage").textContent = "Reading the log…";
   };
   sent.onload = () => {
-    if (sent.response?.url) location.assign(sent.response.url);
-    else complain(sent.response?.detail ?? `The server, or a proxy before it, answered ${sent.status}.`);
+    if (!sent.response?.url) {
+      return complain(sent.response?.detail ?? `The server, or a proxy before it, answered ${sent.status}.`);
+    }
+    // It is stored, so the form stays locked while the result loads, and there is nothing left to cancel.
+    sent.onloadend = null;
+    byId("cancel").hidden = true;
+    location.assign(sent.response.url);
   };
   sent.onerror = () => complain("The upload did not get through. What you entered is still here.");
   sent.onloadend = () => setSending(false);
@@ -90,28 +133,33 @@ function send() {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  send();
+  adding.then(send);
 });
+addEventListener("pageshow", (event) => event.persisted && setSending(false));
 form.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
 });
 text.addEventListener("paste", (event) => {
   const pasted = event.clipboardData.getData("text/plain");
-  if (pasted.length <= LONGEST_PASTE) return;
-  event.preventDefault();
-  add(new File([pasted], `pasted text ${files.size + 1}`));
-  showChosen();
+  if (pasted.length > LONGEST_PASTE) {
+    event.preventDefault();
+    choose([add(new File([pasted], `pasted text ${files.length + 1}`))]);
+  } else if (/\r(?!\n)/.test(pasted)) {
+    event.preventDefault();
+    const marked = pasted.replace(/\r+\n?/g, (returns) => (returns.endsWith("\n") ? "\n" : RETURN_MARK));
+    text.setRangeText(marked, text.selectionStart, text.selectionEnd, "end");
+  }
 });
 for (const input of form.querySelectorAll("[type=file]")) {
   input.addEventListener("change", () => {
-    for (const file of input.files) add(file, file.webkitRelativePath);
+    choose([...input.files].map((file) => add(file, file.webkitRelativePath)));
     input.value = "";
-    showChosen();
   });
 }
 byId("clear").addEventListener("click", () => {
-  files.clear();
-  leftOut = 0;
+  files = [];
+  byPath.clear();
+  leftOut = tablesLeftOut = 0;
   showChosen();
   text.focus();
 });
@@ -126,7 +174,7 @@ addEventListener("dragover", (event) => {
   document.body.classList.add("dragging");
 });
 addEventListener("dragleave", (event) => event.relatedTarget || document.body.classList.remove("dragging"));
-addEventListener("drop", async (event) => {
+addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
   const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
   if (!items.length) return;
@@ -135,7 +183,5 @@ addEventListener("drop", async (event) => {
     const entry = item.webkitGetAsEntry();
     return entry ? addEntry(entry) : add(item.getAsFile());
   });
-  const outcomes = await Promise.allSettled(reading);
-  showChosen();
-  if (outcomes.some(({ status }) => status === "rejected")) complain("Some of what you dropped could not be read.");
+  choose(reading);
 });

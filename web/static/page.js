@@ -1,4 +1,4 @@
-// Copy buttons, and links to lines that are folded away.
+// Copy buttons, links to lines that are folded away, and a guard against sending a form twice.
 
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
@@ -24,13 +24,28 @@ for (const button of document.querySelectorAll("[data-copy], [data-copy-link]"))
   });
 }
 
-function unfoldTarget() {
-  const target = document.getElementById(location.hash.slice(1));
+function unfold(hash) {
+  const target = document.getElementById(hash.slice(1));
   const fold = target?.closest("details");
   if (fold && !fold.open) {
     fold.open = true;
     target.scrollIntoView();
   }
 }
-addEventListener("hashchange", unfoldTarget);
-unfoldTarget();
+addEventListener("hashchange", () => unfold(location.hash));
+// A link to the line that the address already names changes no hash.
+addEventListener("click", ({ target }) => unfold(target.closest?.("a[href^='#']")?.hash ?? ""));
+unfold(location.hash);
+
+// No event tells that someone has stopped a page from loading, so the guard also ends by itself.
+const GUARD_MS = 10_000;
+const release = (form) => form?.removeAttribute("aria-busy");
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (event.defaultPrevented || form.method !== "post") return;
+  // The buttons stay enabled, as a disabled one would not send its value.
+  if (form.hasAttribute("aria-busy")) return event.preventDefault();
+  form.setAttribute("aria-busy", "true");
+  setTimeout(release, GUARD_MS, form);
+});
+addEventListener("pageshow", () => document.querySelectorAll("form[aria-busy]").forEach(release));

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from triage.report import Report
 from triage.server.site import StoredResult, TheSite
-from triage.server.uploads import receive_upload
+from triage.server.uploads import receive_upload, while_wanted
 
 
 class Problem(BaseModel):
@@ -62,7 +62,8 @@ async def triage(
     """The report is stored before it is returned. The `Location` header holds the link to its page."""
     with site.lanes.upload() as upload:
         await receive_upload(request, upload, site.settings.upload_mb, name or "log")
-        stored = await run_in_threadpool(site.store, await site.lanes.analyze(upload), upload, "api")
+        report = await while_wanted(request, site.lanes.analyze(upload))
+        stored = await run_in_threadpool(site.store, report, upload, "api")
     return _as_json(stored.report, {"Location": site.url(f"/r/{stored.key}")})
 
 
@@ -87,4 +88,4 @@ def health(site: TheSite) -> dict[str, str]:
 
 
 def _as_json(report: Report, headers: dict[str, str] | None = None) -> Response:
-    return Response(report.model_dump_json(), headers=headers, media_type="application/json")
+    return Response(report.model_dump_json(exclude={"quotes"}), headers=headers, media_type="application/json")

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Response
-from fastapi.responses import PlainTextResponse
 from sqlite_utils import Database
 
-from triage.authoring import drafting
 from triage.report import Failure
 from triage.server import rediagnosis
 from triage.server.routes import hosts
-from triage.server.routes.results import TREND_DAYS
+from triage.server.routes.results import TREND_DAYS, draft_file
 from triage.server.site import PageNumber, Paging, Site, TheSite
 from triage.store import feedback, history, namesakes
 from triage.store.hosts import KnownHosts
 
 router = APIRouter(lifespan=rediagnosis.lifespan)
 router.include_router(hosts.router)
-_PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW, _FILE_NAME_CHARS = 25, 90, 10, 2, 100
+_PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW = 25, 90, 10, 2
 _NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 # SQLite's integers have 64 bits.
 NoteId = Annotated[int, Path(ge=1, lt=2**63)]
@@ -123,14 +121,14 @@ def draft_of_group(site: TheSite, fingerprint: str) -> Response:
         if not (group and (failure := history.latest_failure(db, group))):
             raise HTTPException(404, _NO_SUCH_FAILURE)
         notes = feedback.feedback_on(db, fingerprint, group.cause).notes
-    return _draft(failure, notes[0].fix if notes else None)
+    return draft_file(failure, notes[0].fix if notes else None)
 
 
 @router.get("/notes/{note}/draft")
 def draft_of_note(site: TheSite, note: NoteId) -> Response:
     with site.connection() as db:
         failure, fix, report_id = _noted(db, note)
-        return _draft(report_id and history.failure_in(db, report_id, failure.fingerprint) or failure, fix)
+        return draft_file(report_id and history.failure_in(db, report_id, failure.fingerprint) or failure, fix)
 
 
 @router.post("/notes/{note}/delete")
@@ -146,8 +144,3 @@ def _noted(db: Database, note: int) -> tuple[Failure, str, int | None]:
     if noted := feedback.noted_failure(db, note):
         return noted
     raise HTTPException(404, "There is no such note. It may have been deleted.")
-
-
-def _draft(failure: Failure, fix: str | None) -> Response:
-    disposition = f'attachment; filename="{drafting.suggest_id(failure)[:_FILE_NAME_CHARS]}.toml"'
-    return PlainTextResponse(drafting.draft(failure, fix), headers={"Content-Disposition": disposition})

@@ -5,27 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 from starlette.concurrency import run_in_threadpool
 
-from triage.data import locations
+from triage.authoring import drafting
+from triage.engine import given_facts
 from triage.errors import InputError
 from triage.rendering import markdown
-from triage.report import Failure, Question, Report
+from triage.report import Failure, Report
 from triage.searching.causes import cause_search_of
-from triage.server import analysis, answering, people, spread
+from triage.server import answering, people, spread
+from triage.server.cited import CitedLines
+from triage.server.examples import example_log
 from triage.server.excerpt import Excerpt
+from triage.server.routes import comparison
 from triage.server.routes.notes import NOTE_CHARS
-from triage.server.site import Form, Site, StoredResult, TheSite, failure_position
+from triage.server.site import Form, Site, StoredResult, TheSite, failure_position, wants_json
 from triage.store import feedback, history, reports
 
 router = APIRouter()
-EXAMPLES = {
-    "hung-rank": "A hang, blamed on the wrong rank",
-    "out-of-memory": "One rank out of memory",
-    "one-line": "One line, several causes",
-}
+router.include_router(comparison.router)
 TREND_DAYS = 30
+_FILE_NAME_CHARS = 100
 
 
 @dataclass
@@ -34,7 +36,7 @@ class FailureView:
     position: int
     excerpt: Excerpt
     spread: spread.Spread | None
-    questions: list[Question]
+    questions: list[answering.Field]
     group: history.Group | None
     trend: list[int]
     feedback: feedback.Feedback
@@ -42,33 +44,33 @@ class FailureView:
 
 @router.get("/r/{key}")
 def result(request: Request, site: TheSite, stored: StoredResult) -> Response:
-    return people.remembered(request, _result_page(request, site, stored.report, stored.name, stored))
+    return people.remembered(request, _result_page(request, site, stored.report, stored))
 
 
 @router.get("/examples/{name}")
 async def example(request: Request, site: TheSite, name: str) -> Response:
-    """Diagnosed afresh and never stored, so that trying one leaves the team's history alone."""
-    if name not in EXAMPLES:
-        raise HTTPException(404, "There is no such example.")
-    log = (locations.WEB / "examples" / f"{name}.log").read_bytes()
-    spans = [analysis.Span(f"{name}.log", 0, len(log))]
-    with site.lanes.admitted:
-        report = await site.lanes.call(analysis.analyze_upload, log, spans, site.settings.corpus)
+    report, refused = await site.lanes.analyze_text(f"{name}.log", example_log(name)), None
     if "failure" in request.query_params:
-        report = await _answered(site, report, request.query_params)
-    return await run_in_threadpool(_result_page, request, site, report, f"{name}.log", None)
+        reply = await run_in_threadpool(_reply, site, report, request.query_params)
+        # Nothing of an example is kept, so the answers that were understood count even beside one that was not.
+        report, refused = await _answered(site, report, reply), reply if reply.problems else None
+    return await run_in_threadpool(_result_page, request, site, report, name, refused)
 
 
-def _result_page(request: Request, site: Site, report: Report, name: str, stored: reports.Stored | None) -> Response:
-    knowledge, person = site.knowledge, people.person(request)
+def _result_page(
+    request: Request, site: Site, report: Report, kept: reports.Stored | str, refused: answering.Reply | None = None
+) -> Response:
+    """`kept` is the stored result, or the name of an example."""
+    knowledge, lines, person = site.knowledge, CitedLines(report), people.person(request)
+    stored = None if isinstance(kept, str) else kept
     with site.connection() as db:
         views = [
             FailureView(
                 failure,
                 position,
-                Excerpt(failure, position),
+                lines.excerpts[position],
                 spread.lay_out(failure, report.environment.get("world_size", "")),
-                answering.questions(report, failure, knowledge),
+                answering.fields(report, position, knowledge, refused),
                 history.group(db, failure.fingerprint) if stored else None,
                 history.daily_counts(db, TREND_DAYS, failure.fingerprint),
                 feedback.feedback_on(db, failure.fingerprint, failure.cause.id if failure.cause else None, person),
@@ -77,12 +79,15 @@ def _result_page(request: Request, site: Site, report: Report, name: str, stored
         ]
     return site.page(
         "result",
+        400 if refused else 200,
         report=report,
-        name=name,
+        name=stored.name if stored else f"{kept}.log",
+        path=f"/r/{stored.key}" if stored else f"/examples/{kept}",
         stored=stored,
         views=views,
+        lines=lines,
         markdown=markdown.render(report),
-        given={fact.name: fact.value for fact in report.facts if answering.was_given(fact)},
+        given=given_facts(report),
         gpus=cause_search_of(knowledge).gpus,
         user=request.state.user,
         note_chars=NOTE_CHARS,
@@ -90,23 +95,61 @@ def _result_page(request: Request, site: Site, report: Report, name: str, stored
 
 
 @router.post("/r/{key}/facts")
-async def answer_again(site: TheSite, stored: StoredResult, form: Form) -> Response:
+async def answer_again(request: Request, site: TheSite, stored: StoredResult, form: Form) -> Response:
     def save(report: Report) -> None:
         with site.writing() as db:
             reports.replace_report(db, stored, report)
 
-    await run_in_threadpool(save, await _answered(site, stored.report, form))
-    return site.redirect(f"/r/{stored.key}#failure-{failure_position(stored.report, form) + 1}")
+    reply = await run_in_threadpool(_reply, site, stored.report, form)
+    if reply.problems and wants_json(request):
+        raise InputError(" ".join(f"{fact}: {problem}" for fact, problem in reply.problems.items()))
+    if reply.problems:
+        return await run_in_threadpool(_result_page, request, site, stored.report, stored, reply)
+    await run_in_threadpool(save, await _answered(site, stored.report, reply))
+    return site.redirect(f"/r/{stored.key}#failure-{reply.position + 1}")
 
 
-async def _answered(site: Site, report: Report, form: Mapping[str, str]) -> Report:
-    position = failure_position(report, form)
-    asked = answering.questions(report, report.failures[position], site.knowledge)
-    given = {question.fact: value for question in asked if (value := form.get(question.fact, "").strip())}
-    if not given:
+@router.get("/r/{key}/facts")
+def back_to_result(site: TheSite, stored: StoredResult) -> Response:
+    """A refused answer leaves this address in the browser, from where it may be copied."""
+    return site.redirect(f"/r/{stored.key}")
+
+
+def _reply(site: Site, report: Report, form: Mapping[str, str]) -> answering.Reply:
+    reply = answering.read_reply(report, failure_position(report, form), form, site.knowledge, site.masked)
+    if not reply.typed:
         raise InputError("Answer at least one of the questions.")
+    return reply
+
+
+async def _answered(site: Site, report: Report, reply: answering.Reply) -> Report:
     with site.lanes.admitted:
-        return await site.lanes.call(answering.answer_again, report, position, given, site.settings.corpus)
+        arguments = report, reply.position, reply.understood, site.settings.corpus
+        return await site.lanes.call(answering.answer_again, *arguments)
+
+
+@router.get("/r/{key}/draft")
+def draft_of_result(request: Request, site: TheSite, stored: StoredResult) -> Response:
+    return _draft(request, site, stored.report)
+
+
+@router.get("/examples/{name}/draft")
+async def draft_of_example(request: Request, site: TheSite, name: str) -> Response:
+    report = await site.lanes.analyze_text(f"{name}.log", example_log(name))
+    return await run_in_threadpool(_draft, request, site, report)
+
+
+def _draft(request: Request, site: Site, report: Report) -> Response:
+    """Of this very failure: the latest one with its fingerprint may share only the symptom."""
+    failure = report.failures[failure_position(report, request.query_params)]
+    with site.connection() as db:
+        notes = feedback.feedback_on(db, failure.fingerprint, failure.cause.id if failure.cause else None).notes
+    return draft_file(failure, notes[0].fix if notes else None)
+
+
+def draft_file(failure: Failure, fix: str | None) -> Response:
+    disposition = f'attachment; filename="{drafting.suggest_id(failure)[:_FILE_NAME_CHARS]}.toml"'
+    return PlainTextResponse(drafting.draft(failure, fix), headers={"Content-Disposition": disposition})
 
 
 @router.post("/r/{key}/delete")
