@@ -221,3 +221,10 @@ def test_fingerprints_with_one_error_say_how_they_differ(scan, logs):
     full = traceback("OSError: [Errno 28] No space left on device")
     write(logs, {f"{place}.log": re.sub(r", in \S+", f", in {place}", full) for place in ("save", "plot")})
     assert len(set(re.findall(r"No space left on device, raised in \S*(save|plot)", as_text(scan())))) == 2
+
+
+@pytest.mark.parametrize("recursive", [False, True])
+def test_an_output_whose_error_stream_failed_is_not_unfinished(scan, logs, recursive):
+    write(logs, {"7.output": run(1), "7.err": ECC})
+    summary = scan(recursive=recursive)
+    assert (summary.jobs, summary.groups[0].example, summary.work.unfinished) == (1, "7.output", [])

@@ -11,6 +11,18 @@ LAUNCH = "attempt_0/0/stderr.log"
     [
         ("a/1.out a/1.err.gz a/2.err b/1.out", {"a/1.out": 2, "a/2.out": 1, "b/1.out": 1}),
         ("a/x.log a/x.err a/y_stdout.txt a/y_stderr.txt", {"a/x.log": 2, "a/y_stdout.txt": 2}),
+        (
+            "a/1.output a/1.err a/2.output.gz a/2.error.gz a/3.output",
+            {"a/1.output": 2, "a/2.output": 2, "a/3.output": 1},
+        ),
+        ("a/x.log a/x.out a/x.err", {"a/x.log": 1, "a/x.out": 2}),
+        (f"logs/slurm-471100.out logs/slurm-471100.err d/471100/none_abcdefgh/{LAUNCH}", {"logs/slurm-471100.out": 3}),
+        (
+            f"a/471100.out b/471100.out 471100/none_abcdefgh/{LAUNCH}",
+            {"a/471100.out": 1, "b/471100.out": 1, "471100/": 1},
+        ),
+        (f"a/20250301.out 20250301/none_abcdefgh/{LAUNCH}", {"a/20250301.out": 1, "20250301/": 1}),
+        ("a/eval_100000.out b/100000/rank0.log", {"a/eval_100000.out": 1, "b/100000/": 1}),
         ("a/stdout.log a/stderr.log b/stdout b/stderr", {"a/": 2, "b/": 2}),
         ("a/with_aws.log a/without_aws.log", {"a/with_aws.log": 1, "a/without_aws.log": 1}),
         ("a/slurm-7_0.out a/slurm-7_1.out", {"a/slurm-7_0.out": 1, "a/slurm-7_1.out": 1}),
@@ -51,5 +63,5 @@ def test_a_very_deep_tree():
 
 def test_names_of_logs_and_of_the_rest():
     logs = "a/x.log checkpoints/env.log output_10.txt nohup.ans all_reduce.dat.1 abc-json.log logs.tar.gz trace_0.json"
-    rest = "a/x.py .git/HEAD a/.cache/x.log model.pth.tar config.json LICENSE requirements.txt wandb/r/logs/debug.log"
+    rest = "a/x.py progress.txt .git/HEAD a/.cache/x.log model.pth.tar config.json LICENSE requirements.txt wandb/r/logs/debug.log"
     assert list(filter(sifting.named_like_log, f"{logs} {rest}".split())) == logs.split()

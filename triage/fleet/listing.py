@@ -157,7 +157,8 @@ def _local_file(job: str, entry: os.DirEntry[str]) -> Part:
 
 def _local_part(entry: os.DirEntry[str], remarks: Remarks) -> Part:
     if not os.path.isdir(entry.path):
-        return _local_file(grouping.job_of(entry.name), entry)
+        folder = entry.path.removesuffix(entry.name)
+        return _local_file(grouping.job_of(entry.name, lambda name: os.path.isfile(folder + name)), entry)
     job, files = f"{entry.name}/", list(_statuses(entry.path))
     remarks.check(job, (job + name[len(entry.path) + 1 :].replace(os.sep, "/") for name, _ in files))
     version = "\n".join(f"{name} {file.st_size} {file.st_mtime_ns}" for name, file in files)
@@ -196,12 +197,13 @@ def _objects(root: str) -> Iterator[Part]:
 
 def _remote_parts(root: str, objects: Iterable[Part], remarks: Remarks) -> Iterator[Part]:
     subfolders: dict[str, list[str]] = defaultdict(list)
-    for file in objects:
+    files = {file.job: file for file in objects}
+    for file in files.values():
         name, slash, _ = file.job.partition("/")
         if not name or name[0] == ".":
             continue
         if not slash:
-            yield replace(file, job=grouping.job_of(name))
+            yield replace(file, job=grouping.job_of(name, files.__contains__))
         elif not file.problem:
             subfolders[f"{name}/"].append(file.job)
             yield replace(file, job=f"{name}/", paths=[f"{root}/{name}"])

@@ -18,7 +18,7 @@ from triage.reading.sources import entries, is_table, may_be_log
 _TABLE_SAMPLE_BYTES = 256 * KB
 _PACKED = r"(?:\.(?:gz|zst|xz|bz2))?$"
 _LEFT_ALONE = re.compile(r"\..*|__pycache__|(?:site|dist)-packages|node_modules|venv|conda-meta|.*\.(?:egg|dist)-info")
-_SURELY_LOG = re.compile(rf"\.(?:log(?:\.\d+)?|(?:std)?(?:out|err)|[oe]\d+){_PACKED}")
+_SURELY_LOG = re.compile(rf"\.(?:log(?:\.\d+)?|(?:std)?(?:out|err)|output|[oe]\d+){_PACKED}")
 # Beside each run's output, W&B keeps the logs of its own client.
 _TRACKERS_OWN = re.compile(r"(?:^|/)wandb/(?:.*/)?debug[-\w.]*\.log$")
 _SOURCE_OR_DATA = re.compile(
@@ -32,6 +32,7 @@ _SOURCE_OR_DATA = re.compile(
 _SELDOM_LOG = re.compile(
     rf"\.(?:(?:nd)?jsonl?|pkl|pickle|tar|tgz|zip){_PACKED}"
     r"|(?<![a-z])(?:env|environment|args|config|patch)(?![a-z])|^(?:ldd|modules|nodes|hosts|hostfile|nodefile)\b"
+    r"|^progress\.txt$"
 )
 _SAYS_LOG = re.compile(r"(?<![a-z])(?:logs?|std(?:out|err)|error|output|trace_(?:rank_)?\d+)(?![a-z])")
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

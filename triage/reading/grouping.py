@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from triage.reading.attempts import place_of
@@ -16,6 +16,10 @@ from triage.reading.sources import natural_order
 _COMPRESSED = re.compile(r"(?<=.)\.(?:gz|zst|xz|bz2)$")
 # Slurm's and LSF's `.out` and `.err`, and PBS's `.o123` and `.e123`.
 _STREAM = re.compile(r"(?<=.)\.(?:(?:std)?(?:out|err)|[oe](?P<number>\d+))$")
+_ERROR_STREAM = re.compile(r"(?P<stem>.+)\.(?:(?:std)?err|error)(?P<packing>\.(?:gz|zst|xz|bz2))?")
+# What else the output beside an error stream may be called, if not `.out`.
+_OTHER_OUTPUTS = (".output", ".log")
+_SCHEDULERS_OUTPUT = re.compile(r"\.(?:out|output|o\d+)$")
 _STREAM_IN_STEM = re.compile(r"(?<![^-_.])(std)?err(?=\.(?:log|txt)$)|(?<![^-_])(std)err$")
 _FOLDERS_OWN_STREAM = re.compile(r"(?:std)?out(?:\.log|\.txt)?")
 # `rank3.log`, `node02/`, Paddle's `workerlog.3`, or a flight recorder's `trace_3`.
@@ -55,8 +59,12 @@ class _RankSet:
     names_a_job: bool
 
 
-def job_of(file_name: str) -> str:
+def job_of(file_name: str, lies_beside: Callable[[str], bool]) -> str:
     """Both streams give the name of the output. Compressing a log does not make it another job."""
+    if errors := _ERROR_STREAM.fullmatch(file_name):
+        for output in (errors["stem"] + ending for ending in (".out", *_OTHER_OUTPUTS)):
+            if lies_beside(output) or errors["packing"] and lies_beside(output + errors["packing"]):
+                return output
     return _STREAM.sub(
         lambda found: f".o{found['number']}" if found["number"] else ".out", _COMPRESSED.sub("", file_name)
     )
@@ -64,13 +72,32 @@ def job_of(file_name: str) -> str:
 
 def jobs_in(paths: Iterable[str]) -> list[Job]:
     """The paths are relative to one folder, and have `/` between their parts."""
-    return _jobs_in("", list(paths))
+    return _with_distant_launches(_jobs_in("", list(paths)))
 
 
 def look_like_many(jobs: list[Job]) -> bool:
     """More than one job's folder holds, or a series such as `slurm-1.out` and `slurm-2.out`."""
     is_series = len({_NUMBER.sub("", job.name) for job in jobs}) < len(jobs)
     return is_series or len(jobs) > _MOST_LOGS_OF_ONE_JOB or sum(job.has_ranks for job in jobs) > 1
+
+
+def _with_distant_launches(jobs: list[Job]) -> list[Job]:
+    """Joins torchrun's logs in `debug/471100/` to the scheduler's `logs/471100.out`, if nothing else has that id."""
+    launches: dict[str, list[Job]] = defaultdict(list)
+    outputs: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        name = job.name.rstrip("/").rpartition("/")[2]
+        if _SCHEDULERS_OUTPUT.search(job.name):
+            for job_id in set(filter(_JOB_ID.fullmatch, _NUMBER.findall(name))):
+                outputs[job_id].append(job)
+        elif _JOB_ID.fullmatch(job_id := name.removesuffix("_*")) and any(map(place_of, job.files)):
+            launches[job_id].append(job)
+    by_name = {job.name: job for job in jobs}
+    for job_id, (launch, *others) in launches.items():
+        if len(outputs[job_id]) == 1 and not others:
+            output = by_name[outputs[job_id][0].name]
+            by_name[output.name] = Job(output.name, output.files + by_name.pop(launch.name).files, has_ranks=True)
+    return list(by_name.values())
 
 
 def _jobs_in(folder: str, paths: list[str]) -> list[Job]:
@@ -105,20 +132,16 @@ def _jobs_in(folder: str, paths: list[str]) -> list[Job]:
 def _children(folder: str, paths: list[str]) -> dict[str, list[str]]:
     """The files of each subfolder, and of each log that lies directly in the folder."""
     children: dict[str, list[str]] = defaultdict(list)
+    here = {path.removeprefix(folder) for path in paths}
     for path in paths:
         name, slash, _ = path.removeprefix(folder).partition("/")
-        children[name + slash if slash else _stream_pair(name)].append(path)
-    for name in [name for name in children if name.endswith(".out")]:
-        # `NAME.log` may be the output that goes with `NAME.err`.
-        stem = name.removesuffix(".out")
-        if children[name] == [f"{folder}{stem}.err"] and f"{stem}.log" in children:
-            children[f"{stem}.log"] += children.pop(name)
+        children[name + slash if slash else _stream_pair(job_of(name, here.__contains__))].append(path)
     return children
 
 
-def _stream_pair(file_name: str) -> str:
+def _stream_pair(job: str) -> str:
     """Also pairs `stderr.log` with `stdout.log`, and `x_err.txt` with `x_out.txt`."""
-    return _STREAM_IN_STEM.sub(lambda found: f"{found[1] or found[2] or ''}out", job_of(file_name))
+    return _STREAM_IN_STEM.sub(lambda found: f"{found[1] or found[2] or ''}out", job)
 
 
 def _is_launch(folder: str, path: str) -> bool:
