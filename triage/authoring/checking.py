@@ -21,6 +21,7 @@ from triage.knowledge.loading import (
     read_built_in,
     read_folder,
 )
+from triage.knowledge.prediction import Forecast
 from triage.matching.literals import required_literals
 from triage.matching.patterns import Pattern
 
@@ -45,6 +46,7 @@ def check_corpus(team_folders: Sequence[Path], wanted: Callable[[Path], bool] = 
         for path, cause in folder.causes.items():
             if wanted(path):
                 found = [*_slow_patterns(cause, knowledge), *examples.mistakes(cause, knowledge, own)]
+                found += _prediction_mistakes(cause, knowledge)
                 found += claims.mistakes(cause) if folder is built_in else []
                 mistakes += [f"{path}: {mistake}" for mistake in found]
     for path, cause in built_in.causes.items() if teams else ():
@@ -76,6 +78,14 @@ def _symptom_mistakes(folder: Folder, knowledge: Knowledge) -> Iterator[str]:
         for number, pattern in enumerate(cause.patterns if cause.format > 1 else (), 1):
             if others := [name for name in holders[pattern.source.lower()] if name != f"{cause.id}/{number}"]:
                 yield f"{path}: {PATTERNS_KEY}[{number}]: is the same as {others[0]}; share it as a symptom"
+
+
+def _prediction_mistakes(cause: KnownCause, knowledge: Knowledge) -> Iterator[str]:
+    for number, rule in enumerate(cause.predicted, 1):
+        if Forecast(knowledge, rule.match).rule_for(cause) is not rule:
+            yield f"predicted[{number}].match: these facts do not meet it, or meet an earlier entry"
+        if Forecast(knowledge, rule.miss).rule_for(cause) is rule:
+            yield f"predicted[{number}].miss: these facts meet it"
 
 
 def _signature_mistakes(folder: Folder) -> Iterator[str]:

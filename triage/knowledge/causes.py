@@ -56,6 +56,22 @@ class Variant:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class Prediction:
+    """Facts that foretell a cause before any job has run."""
+
+    __pydantic_config__ = STRICT
+
+    when: Annotated[Conditions, Field(min_length=1)]
+    unless: Conditions = field(default_factory=dict)
+    says: Prose
+    # The last is for what many jobs survive, and is no failure.
+    level: Literal["known", "likely", "warning"] = "known"
+    # Facts that foretell it, and similar ones that do not. The index leaves them out.
+    match: Annotated[dict[str, str], Field(exclude=True)]
+    miss: Annotated[dict[str, str], Field(exclude=True)]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class KnownCause:
     """pydantic checks these annotations only when a file is loaded, so start-up builds no validator."""
 
@@ -85,6 +101,7 @@ class KnownCause:
     affected: Ranges = field(default_factory=dict)
     fixed: dict[str, Annotated[str, Field(pattern=r"^\d+(\.\d+)*$")]] = field(default_factory=dict)
     variant: list[Variant] = field(default_factory=list)
+    predicted: list[Prediction] = field(default_factory=list)
     # A diagnosis reads neither of these, so the prebuilt index leaves them out.
     examples: Annotated[list[str], Field(min_length=1, exclude=True)]
     near_misses: Annotated[list[str], Field(min_length=1, exclude=True)]
@@ -131,6 +148,7 @@ class KnownCause:
         timed = slow if team else None
         fields["remedy"] = [StepTemplate(**step) for step in entry["remedy"]]
         fields["variant"] = [Variant(**variant) for variant in entry.get("variant", ())]
+        fields["predicted"] = [Prediction(**rule, match={}, miss={}) for rule in entry.get("predicted", ())]
         fields["patterns"] = [pattern_of(stored, timed) for stored in entry.get("patterns", ())]
         for key in fields.keys() & SIGN_FIELDS:
             fields[key] = [Sign(pattern_of(sign["pattern"], timed), sign["scope"]) for sign in entry[key]]
