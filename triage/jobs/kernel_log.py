@@ -1,4 +1,4 @@
-"""The messages that the kernel logs while a job runs, where this user may read them."""
+"""The messages that the kernel logs before and while a job runs, where this user may read them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import socket
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 
 from triage.jobs.programs import output_of
 
@@ -28,13 +30,32 @@ class KernelLog:
     def new_messages(self) -> str:
         """In syslog form, whose host and time the engine weighs."""
         if self._device is not None:
-            return "".join(deque(_lines(self._device), _MESSAGES_KEPT))
+            return "".join(deque((f"{line}\n" for _, line in _records(self._device)), _MESSAGES_KEPT))
         # Members of the journal's group may read it where the device is restricted.
-        since, most = f"--since=@{int(self._started)}", f"--lines={_MESSAGES_KEPT}"
-        return output_of("journalctl", "--dmesg", "--quiet", "--no-pager", "--output=short-iso", since, most) or ""
+        return _journal(f"--since=@{int(self._started)}")
 
 
-def _lines(device: int) -> Iterator[str]:
+def past_messages(device: str = "/dev/kmsg") -> list[tuple[float, str]] | None:
+    """Those that the kernel still holds, each with its time. None if this user may not read them."""
+    try:
+        with open(device, "rb", buffering=0, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+            return list(_records(file.fileno())) or None
+    except OSError:
+        pass
+    messages = []
+    for line in _journal().splitlines():
+        with suppress(ValueError):
+            messages.append((datetime.fromisoformat(line.partition(" ")[0]).timestamp(), line))
+    # The journal shows nothing, and no error, to a user outside its group.
+    return messages or None
+
+
+def _journal(*options: str) -> str:
+    form = ("--quiet", "--no-pager", "--output=short-iso", f"--lines={_MESSAGES_KEPT}")
+    return output_of("journalctl", "--dmesg", *form, *options) or ""
+
+
+def _records(device: int) -> Iterator[tuple[float, str]]:
     booted, host = time.time() - time.monotonic(), socket.gethostname()
     while True:
         try:
@@ -46,5 +67,5 @@ def _lines(device: int) -> Iterator[str]:
         if not data:
             return
         for record in _RECORD.finditer(data.decode(errors="replace")):
-            when = time.localtime(booted + int(record["microseconds"]) / 1e6)
-            yield f"{time.strftime('%Y-%m-%dT%H:%M:%S%z', when)} {host} kernel: {record['text']}\n"
+            when = booted + int(record["microseconds"]) / 1e6
+            yield when, f"{time.strftime('%Y-%m-%dT%H:%M:%S%z', time.localtime(when))} {host} kernel: {record['text']}"

@@ -9,7 +9,9 @@ import re
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from triage.jobs.programs import output_of
@@ -21,33 +23,55 @@ _PACKAGES = re.compile(
     r"|setuptools|nvidia-(nccl|cudnn|cublas|cuda-runtime)(-cu\d+)?"
 )
 _FRAMEWORKS = {"torch", "jax", "tensorflow"}
-# Run by the job's own interpreter, which is often not triage's. Only torch's version.py names its CUDA build.
-_LIST_PACKAGES = """
-import sys
-sys.path[:] = filter(None, sys.path)
-import json, platform, re
-from importlib import metadata
-found, build = {}, {}
-for package in metadata.distributions():
-    try:
-        name = re.sub(r"[-_.]+", "-", package.metadata["Name"]).lower()
-        if name not in found:
-            found[name] = package.version
-            if name == "torch":
-                text = package.locate_file("torch/version.py").read_text()
-                build = dict(re.findall(r"(?m)^(__version__|cuda)\\b.*= *['\\"](.+)['\\"]", text))
-    except Exception:
-        pass
-print(json.dumps([platform.python_version(), found, build]))
-"""
+
+
+@dataclass
+class Software:
+    """What package_list.py prints."""
+
+    python: str
+    packages: dict[str, str]
+    torch_build: dict[str, str]
+    # Those of the sought modules that are installed.
+    present: list[str]
+    # The modules that hold compiled code, each with its binaries, and those of them whose package requires torch.
+    compiled: dict[str, list[str]]
+    need_torch: list[str]
+
+    @classmethod
+    def from_output(cls, output: str) -> Software | None:
+        for line in reversed(output.splitlines()):
+            with suppress(ValueError, TypeError):
+                return cls(**json.loads(line))
+        return None
+
+    @property
+    def has_framework(self) -> bool:
+        return not _FRAMEWORKS.isdisjoint(self.packages)
+
+    def lines(self) -> Iterator[str]:
+        yield f"Python version: {self.python}"
+        versions = self.packages | ({"torch": built} if (built := self.torch_build.get("__version__")) else {})
+        yield from (f"{name}=={versions[name]}" for name in sorted(versions) if _PACKAGES.fullmatch(name))
+        if "cuda" in self.torch_build:
+            yield f"CUDA used to build PyTorch: {self.torch_build['cuda']}"
 
 
 def describe(python: str | None = None, software: bool = True) -> str:
     """Names no host, user or path, so it can be pasted into an issue."""
     lines = [*_gpus(), f"Python platform: {platform.platform()}"]
     if software:
-        lines += [*_toolkit(), *_packages([python] if python else [shutil.which("python3"), sys.executable])]
+        lines += [*toolkit(), *_packages(interpreters(python))]
     return printable("\n".join(lines))
+
+
+def interpreters(python: str | None) -> list[str]:
+    """The job's is the first of these that has a framework, or else the first that answers."""
+    return [python] if python else list(filter(None, dict.fromkeys([shutil.which("python3"), sys.executable])))
+
+
+def listing_command(python: str, *sought: str) -> list[str]:
+    return [python, "-c", Path(__file__).with_name("package_list.py").read_text("utf-8"), *sought]
 
 
 def interpreter_of(program: str) -> str | None:
@@ -81,7 +105,7 @@ def _gpus() -> Iterator[str]:
         yield f"Compute capability: {found[0]}"
 
 
-def _toolkit() -> Iterator[str]:
+def toolkit() -> Iterator[str]:
     nvcc = shutil.which("nvcc") or os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc")
     if found := re.search(r"Cuda compilation tools, release [\d.]+", output_of(nvcc, "--version") or ""):
         yield found[0]
@@ -89,24 +113,14 @@ def _toolkit() -> Iterator[str]:
         yield f"NVIDIA Release {release}"
 
 
-def _packages(interpreters: list[str | None]) -> Iterator[str]:
-    """Those of the first interpreter that has a framework, or else of the first that answers."""
-    answers: list[tuple[str, dict[str, str], dict[str, str]]] = []
-    for python in filter(None, dict.fromkeys(interpreters)):
-        try:
-            answers.append(json.loads((output_of(python, "-c", _LIST_PACKAGES, seconds=30) or "").splitlines()[-1]))
-        except (IndexError, ValueError):
-            continue
-        if _FRAMEWORKS & answers[-1][1].keys():
-            answers = answers[-1:]
-            break
-    for version, packages, torch_build in answers[:1]:
-        yield f"Python version: {version}"
-        if "__version__" in torch_build:
-            packages["torch"] = torch_build["__version__"]
-        yield from (f"{name}=={packages[name]}" for name in sorted(packages) if _PACKAGES.fullmatch(name))
-        if "cuda" in torch_build:
-            yield f"CUDA used to build PyTorch: {torch_build['cuda']}"
+def _packages(pythons: list[str]) -> Iterable[str]:
+    first = None
+    for python in pythons:
+        found = Software.from_output(output_of(*listing_command(python), seconds=30) or "")
+        if found and found.has_framework:
+            return found.lines()
+        first = first or found
+    return first.lines() if first else ()
 
 
 def _read(path: Path) -> str:
