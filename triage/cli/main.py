@@ -16,6 +16,7 @@ from triage.errors import InputError
 # Each is a module here with a Typer `app`. A first word that is none of these is a path to diagnose.
 COMMANDS = {
     "run": "Run a command, and diagnose it if it fails",
+    "doctor": "Check a machine and its packages before a job",
     "env": "Print this machine's GPU, driver and versions",
     "diff": "Tell what changed between a good run and a bad one",
     "scan": "Diagnose a folder of many jobs",

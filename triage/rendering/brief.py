@@ -23,9 +23,11 @@ _ERROR_CHARS, _QUOTE_CHARS, _SENTENCE_CHARS, _NAME_CHARS = 700, 160, 360, 100
 _INNER_FRAMES, _OWN_FRAMES, _STEPS = 3, 3, 2
 
 
-def render(report: Report) -> str:
+def render(report: Report, opening: Sequence[str] = ()) -> str:
+    """For a report that is not of a job, `opening` stands in place of the introduction and the outcome."""
     brief = _Brief(report)
-    findings = "".join(f"{part}\n\n" for part in (_INTRODUCTION, *brief.findings()) if part)
+    parts = [*(opening or (_INTRODUCTION, brief.outcome())), *brief.findings()]
+    findings = "".join(f"{text}\n\n" for text in parts if text)
     # One less, for the newline that printing adds.
     return (findings + brief.log(limits.BRIEF_CHARS - 1 - len(findings))).rstrip()
 
@@ -38,21 +40,24 @@ class _Brief:
         self._only_file = files[0] if len(files) == 1 else None
         self._folder = os.path.commonprefix(files).rpartition("/")[0] if len(files) > 1 else ""
 
-    def findings(self) -> Iterator[str]:
+    def outcome(self) -> str:
         report = self._report
         ending = f" {self._quoted(report.ending)}" if report.ending else ""
         step = report.digest and report.digest.last_step
         progress = f"\nLast progress: {self._quoted(step)}" if step else ""
-        yield f"# Outcome\n{wording.outcome(report) or 'The log does not show how the job ended'}.{ending}{progress}"
+        return f"# Outcome\n{wording.outcome(report) or 'The log does not show how the job ended'}.{ending}{progress}"
+
+    def findings(self) -> Iterator[str]:
+        report = self._report
         for failure in report.failures[:1]:
-            yield _part("First error", self._failure(failure), _FIRST_FAILURE)
-            yield _part("Candidate causes", self._candidates(failure), _CANDIDATES)
+            yield part("First error", self._failure(failure), _FIRST_FAILURE)
+            yield part("Candidate causes", self._candidates(failure), _CANDIDATES)
         others = (f"- {self._quoted(failure.primary)}" for failure in report.failures[1:])
-        yield _part("Other independent failures", others, _OTHER_FAILURES)
-        yield _part("How ranks differ", self._ranks(), _RANKS)
-        yield _part("Versions and settings", self._facts(), _FACTS, "; ")
+        yield part("Other independent failures", others, _OTHER_FAILURES)
+        yield part("How ranks differ", self._ranks(), _RANKS)
+        yield part("Versions and settings", self._facts(), _FACTS, "; ")
         notes = (f"- {self._quoted(note)}: {_one_line(note.why, _QUOTE_CHARS)}" for note in report.notes)
-        yield _part("Set aside, or not read", notes, _NOTES)
+        yield part("Set aside, or not read", notes, _NOTES)
 
     def _failure(self, failure: Failure) -> Iterator[str]:
         yield f"Error: {self._quoted(failure.primary, _ERROR_CHARS)}"
@@ -140,7 +145,7 @@ def _from_excerpts(failures: Sequence[Failure]) -> list[DigestLine]:
     return sorted(ranked, key=lambda line: line.file or "")
 
 
-def _part(title: str, items: Iterable[str], room: int, separator: str = "\n") -> str:
+def part(title: str, items: Iterable[str], room: int, separator: str = "\n") -> str:
     kept, left_out = list[str](), 0
     for item in items:
         if len(item) + len(separator) <= room:

@@ -1,0 +1,1 @@
+"""`triage doctor`: checks a machine and the job's Python before the job."""
