@@ -170,8 +170,7 @@ class Prober:
             failure.remedy += [] if failure.confidence == "known" else [_by_hand(run)]
             if name == "fp32" and len(self._devices) > 1 and "device" in run.said:
                 failure.circumstances.append(chart.clean(f"It failed on cuda:{run.said['device']}."))
-            for frame in failure.frames:
-                frame.user &= frame.file != SCRIPT
+            _drop_what_is_of_jobs(failure)
             only_warns = probe.optional and "extension" not in run.said
             chart.conclude(name, "", *(([], [failure]) if only_warns else ([failure], [])))
         elif "unfit" in run.said or "done" not in run.said:
@@ -206,6 +205,12 @@ class Prober:
 def _cores() -> int:
     """Those that the scheduler has granted, where the system tells."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _drop_what_is_of_jobs(failure: Failure) -> None:
+    """A probe runs none of the user's code, and its exit status is no job's."""
+    failure.frames = [frame.model_copy(update={"user": False}) for frame in failure.frames if frame.file != SCRIPT]
+    failure.chain = [link for link in failure.chain if link.line]
 
 
 def _by_hand(run: Run) -> Step:
