@@ -63,5 +63,6 @@ def test_a_very_deep_tree():
 
 def test_names_of_logs_and_of_the_rest():
     logs = "a/x.log checkpoints/env.log output_10.txt nohup.ans all_reduce.dat.1 abc-json.log logs.tar.gz trace_0.json"
-    rest = "a/x.py progress.txt .git/HEAD a/.cache/x.log model.pth.tar config.json LICENSE requirements.txt wandb/r/logs/debug.log"
+    rest = "a/x.py .git/HEAD a/.cache/x.log model.pth.tar config.json LICENSE requirements.txt wandb/r/logs/debug.log"
+    rest += " checkpoints/progress.txt"
     assert list(filter(sifting.named_like_log, f"{logs} {rest}".split())) == logs.split()
