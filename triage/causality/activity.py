@@ -45,6 +45,7 @@ class Activity:
         for event in (e for e in self.events if (e.tells or e.frames) and e.role != "hint"):
             span = range(max(event.start, event.end - _LONGEST_EVENT_LINES), event.end)
             taken.update([event.end], (i for i in span if self.lines[i].process in (event.line.process, None)))
+        taken.update(index for event in self.events if event.stack for index in event.stack.span)
         shapes = defaultdict(list)
         for index, line in enumerate(self.lines):
             if line.text and index not in taken:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from triage import limits
 from triage.causality import divergence, hangs, kernel, origin
+from triage.causality.activity import within
 from triage.causality.ending import Ending
 from triage.causality.explain import explain
 from triage.causality.fate import FINISHED, Judge
 from triage.causality.history import History
 from triage.causality.model import Account, Explanation, Fate, Finding, Link
 from triage.causality.scene import Scene
+from triage.causality.stalls import Stall
 from triage.causality.suites import beyond_the_limit, explain_tests
 from triage.matching.rules import Rule
 from triage.matching.signatures import Signatures
@@ -42,9 +44,15 @@ def account_for(
 
     tests = explain_tests(scene)
     found = tests[: limits.FAILURES_KEPT] or explain(scene) or _stopped_without_reason(logs, ending)
+    if ended and ended.claims_success:
+        found = [failure for failure in found if _surely_crashed(failure, scene, ending)]
     outcome, last = _outcome(found, ending, signatures)
     found = _with_hang(found, scene, dumps, facts)
-    found = _with_divergence(found, scene)
+    finished = bool(ending.finish or ended and (ended.claims_success or ended.state == "COMPLETED"))
+    stall = Stall(job, scene, dumps.stacks, world_size(facts), ended.silence if ended else None, finished)
+    found = _with_divergence(stall.weigh(found), scene)
+    if found and found[0].root.finding == "stalled" and outcome != "stopped":
+        outcome, last = "stopped" if ended and ended.stopped else "crashed", found[0].root.line
     found = [origin.locate(failure, job, hosts, facts, signatures) for failure in found]
     unrelated = dict.fromkeys(messages, "the job's own log shows no failure")
     if found:
@@ -56,12 +64,12 @@ def account_for(
         outcome = outcome if ran_out or outcome == "stopped" else "crashed"
     elif ended and ended.state == "COMPLETED":
         outcome = "finished"
-    of_no_help = job.dumps and not any(failure.finding and failure.finding.name in _NAMES_RANKS for failure in found)
+    recorded = any("entries" in document for _, document in job.dumps)
+    of_no_help = recorded and not any(failure.finding and failure.finding.name in _NAMES_RANKS for failure in found)
     gaps = [("flight-recorder dumps", "they show no rank that is missing or did something else")] if of_no_help else []
     gaps += beyond_the_limit(tests)
-    return Account(
-        outcome, ending.progress, ending.steps_run, last, found, _asides(scene, found, outcome) | unrelated, hosts, gaps
-    )
+    asides = _asides(scene, found, outcome) | unrelated | stall.asides
+    return Account(outcome, ending.progress, ending.steps_run, last, found, asides, hosts, gaps)
 
 
 def _fates(logs: Sequence[History], ending: Ending, left_out: set[Event]) -> dict[Event, Fate]:
@@ -70,6 +78,19 @@ def _fates(logs: Sequence[History], ending: Ending, left_out: set[Event]) -> dic
         others = [other for other in logs if other is not log] if len(logs) <= _STREAMS else []
         fates |= Judge(log, others, ending.finish).fates()
     return {event: fate for event, fate in fates.items() if event not in left_out}
+
+
+def _surely_crashed(failure: Explanation, scene: Scene, ending: Ending) -> bool:
+    """Against an exit status of 0, only an error that ended its process counts, with no work done after it."""
+    events = [failure.root, *(link.effect for link in failure.links)]
+    deaths = [event for event in events if scene.ended(event) and scene.fates[event].sure and not event.test]
+    if not deaths or failure.root.role == "interrupt":
+        return False
+    last, log = deaths[-1], scene.log_of(deaths[-1])
+    # Steps that stop short of their plan were only flushed late.
+    cut_short = ending.progress.total is not None and not ending.finish
+    work = within(log.work_of.get(last.line.process, ()), last.end, log.end)
+    return last.rule.ends_run or cut_short or not log.amounts_to_work(work)
 
 
 def _stopped_without_reason(logs: Sequence[History], ending: Ending) -> list[Explanation]:
@@ -146,6 +167,8 @@ def _asides(scene: Scene, found: list[Explanation], outcome: Outcome) -> dict[Ev
         event: "from an earlier run or step in the same file" for log in scene.logs.values() for event in log.earlier
     }
     for event in (event for event in scene.errors if event not in used and not event.test):
+        if event.role == "wrapper" and not event.line.number and found:
+            continue  # The exit status of a job that failed is no news.
         why = scene.fates[event].why
         # A job script prints its closing line after a crash too.
         holds = why and (why != FINISHED or outcome == "finished")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from triage.matching.patterns import groups
 from triage.matching.signatures import Signatures
 from triage.parsing.events import Event
+from triage.parsing.stacks import Stack
 from triage.report import Evidence, Frame
 
 DEFAULT_GROUP = "0"
@@ -48,6 +49,8 @@ class Collectives:
     enqueued: dict[str, dict[int, tuple[int, Evidence]]] = field(default_factory=lambda: defaultdict(dict))
     # By group, where a dump lists them.
     members: dict[str, list[int]] = field(default_factory=dict)
+    # From py-spy's JSON dumps.
+    stacks: list[Stack] = field(default_factory=list)
 
 
 def from_lines(events: Sequence[Event], signatures: Signatures) -> Collectives:

@@ -1,4 +1,4 @@
-"""PyTorch flight-recorder dumps: each rank's record of the collectives that it enqueued."""
+"""Dumps that are data: PyTorch's flight recorder, each rank's record of its collectives, and py-spy's JSON."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from triage.matching.signatures import Signatures
+from triage.parsing import stacks
 from triage.parsing.collectives import DEFAULT_GROUP, Collectives, Wait
 from triage.reading.decoding import printable_line
 from triage.report import Evidence, Frame
@@ -24,7 +25,9 @@ def read(
     found, unread = Collectives(), []
     for file, document in dumps:
         name = file.replace("\\", "/").rpartition("/")[2]
-        if number := re.search(r"(\d{1,7})(?:\.[a-z]+)*$", name) or re.search(r"rank[-_]?(\d{1,7})", name):
+        if "entries" not in document:
+            found.stacks += stacks.from_json(file, document["threads"], signatures)
+        elif number := re.search(r"(\d{1,7})(?:\.[a-z]+)*$", name) or re.search(r"rank[-_]?(\d{1,7})", name):
             _add(found, file, int(number[1]), document, signatures)
         else:
             unread.append((file, "not read: its name gives no rank"))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from triage.matching.rules import EXCEPTION_STANDING, Rule, Standing, Tells
+from triage.parsing.stacks import Stack
 from triage.reading.lines import Line
 from triage.report import Frame
 
@@ -13,6 +14,7 @@ EXCEPTION = Rule("python-exception", "error", specific=True)
 CUT_TRACEBACK = Rule("cut-traceback", "fragment", "A traceback that is cut off before its error", generic=True)
 UNCAUGHT_IN_CXX = Rule("uncaught-in-cxx", "error", fatal=True)
 IGNORED = Rule("ignored-exception", "teardown")
+STACK_DUMP = Rule("stack-dump", "status")
 LOGGED_ERROR = Rule("logged-error", "weak")
 # For a line that matches no rule, but does match a pattern of a built-in cause, or of a team's.
 RECOGNISED = Rule("corpus-pattern", "suspect")
@@ -49,6 +51,7 @@ class Event:
     test: str | None = None
     # For an event that no line states, the name by which a cause claims it.
     finding: str | None = None
+    stack: Stack | None = None
 
     @property
     def role(self) -> str:

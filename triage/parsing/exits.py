@@ -28,6 +28,11 @@ class Exit:
     at: datetime | None = None
     # A signal that asked the job to stop, and how many lines it had printed by then.
     stop: tuple[int, int] | None = None
+    # For how many seconds a job that hangs has printed nothing, and whether triage then stopped it.
+    silence: float | None = None
+    stopped: bool = False
+    # The command exited 0, which may hide the crash of a program that it ran.
+    claims_success: bool = False
 
 
 def exit_event(ended: Exit, table: Mapping[str, Any], signatures: Signatures) -> Event | None:

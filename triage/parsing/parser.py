@@ -11,8 +11,8 @@ from triage import limits
 from triage.matching.patterns import Haystack, Ordered, groups
 from triage.matching.rules import Rule
 from triage.matching.signatures import Signatures
-from triage.parsing import chains, messages
-from triage.parsing.events import CUT_TRACEBACK, EXCEPTION, IGNORED, RECOGNISED, Event
+from triage.parsing import chains, messages, stacks
+from triage.parsing.events import CUT_TRACEBACK, EXCEPTION, IGNORED, RECOGNISED, STACK_DUMP, Event
 from triage.parsing.hits import QUIET_LEVELS, counts, find_hits
 from triage.reading.lines import Line
 from triage.report import Frame
@@ -58,6 +58,7 @@ class Parser:
             *self._hits,
             *haystack.holding([w for p in signatures["notable"].patterns for w in p.literals]),
         }
+        self._stacks = stacks.from_lines(lines, haystack, signatures)
         self._streams: dict[Any, _Stream] = {}
         self._latest: dict[Any, _Stream] = {}
         self._events: list[Event] = []
@@ -65,8 +66,10 @@ class Parser:
         self._test: str | None = None
 
     def events(self) -> list[Event]:
+        dumped = {index for stack in self._stacks for index in stack.span}
         for index, line in enumerate(self._lines):
-            self._read(index, line, self._stream_of(line))
+            if index not in dumped:
+                self._read(index, line, self._stream_of(line))
         for stream in self._streams.values():
             self._close_traceback(stream)
         for event in self._events:
@@ -75,7 +78,8 @@ class Parser:
             # Someone who pastes nothing but an exception from clean-up code is asking about that.
             for event in self._events:
                 event.rule = EXCEPTION if event.rule is IGNORED else event.rule
-        return sorted(self._chained(), key=lambda event: event.start)
+        dumps = [Event(STACK_DUMP, s.line, s.span[0], s.span[-1], [s.line.text], stack=s) for s in self._stacks]
+        return sorted([*self._chained(), *dumps], key=lambda event: event.start)
 
     def _is_bare_excerpt(self) -> bool:
         work = self._signatures["progress"], self._signatures["finished"]

@@ -1,4 +1,4 @@
-"""Files that are one document, not lines: notebooks, torchrun's error.json and flight-recorder dumps."""
+"""Files that are one document, not lines: notebooks, torchrun's error.json, flight-recorder and py-spy dumps."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ _JSON_DOCUMENT = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:cells|nbformat|metadata|entries|pg_config|pg_status|version|comm_lib_version'
     rb'|nccl_version|nccl_comm_state|message"\s*:\s*\{\s*"(?:message|extraInfo))"'
 )
+_PY_SPY = re.compile(rb'\s*\[\s*\{\s*"pid"\s*:\s*\d+,\s*"thread_id"')
+_NOT_SPACE = re.compile(r"\S")
 _DUMP_PICKLE = re.compile(rb"\x80[\x02-\x05](?:\x95.{8})?\}.{0,4000}?(?:entries|pg_config|pg_status)", re.DOTALL)
 
 
 def is_document(head: bytes) -> bool:
-    return bool(_JSON_DOCUMENT.match(head) or _DUMP_PICKLE.match(head))
+    return bool(_JSON_DOCUMENT.match(head) or _PY_SPY.match(head) or _DUMP_PICKLE.match(head))
 
 
 def load(data: bytes) -> Any:
@@ -27,6 +29,20 @@ def load(data: bytes) -> Any:
         return json.loads(data)
     except (ValueError, RecursionError):
         return None
+
+
+def threads_in(data: bytes) -> list[Any] | None:
+    """Those of py-spy's JSON, of which a loop over processes writes several in a row. None for any other file."""
+    if not _PY_SPY.match(data):
+        return None
+    text, threads, at = data.decode(errors="replace"), [], 0
+    while start := _NOT_SPACE.search(text, at):
+        try:
+            dump, at = json.JSONDecoder().raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            raise ValueError("py-spy's JSON is cut off or damaged") from None
+        threads += _list(dump)
+    return threads if any(_field(thread, "frames") is not None for thread in threads) else None
 
 
 def is_dump(document: Any) -> TypeGuard[dict[str, Any]]:

@@ -122,6 +122,9 @@ class JobReader:
         data = stream.read(limits.DOCUMENT_BYTES + 1)
         if len(data) > limits.DOCUMENT_BYTES and b"}\n{" not in data[: limits.MB]:
             raise limits.OverLimit(f"a dump or notebook is limited to {limits.DOCUMENT_BYTES // limits.MB} MB")
+        if threads := documents.threads_in(data):
+            self._job.dumps.append((name, {"threads": threads}))
+            return
         document = documents.load(data) if len(data) <= limits.DOCUMENT_BYTES else None
         if documents.is_dump(document):
             calls = document.get("entries")

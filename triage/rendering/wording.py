@@ -38,7 +38,7 @@ def title(failure: Failure) -> str:
         return failure.cause.title
     first_line, _, rest = failure.primary.text.partition("\n")
     whole = len(first_line) <= _HEADLINE_CHARS and not (rest[:1].islower() and first_line[-1:].isalpha())
-    if whole or not first_line.startswith(failure.title[:_TELLING_CHARS]):
+    if whole or is_stall(failure) or not first_line.startswith(failure.title[:_TELLING_CHARS]):
         return failure.title
     exception = failure.observation and failure.observation.exception
     what = exception.rpartition(".")[2] if exception else "An error"
@@ -110,6 +110,11 @@ def origin(failure: Failure) -> str:
     return " ".join(sentences)
 
 
+def is_stall(failure: Failure) -> bool:
+    """Silence or a dump of stacks shows it, and no error."""
+    return failure.observation is not None and "stalled" in failure.observation.findings
+
+
 def outcome(report: Report) -> str:
     """How the job ended, and how far it had got."""
     step, total = report.progress.step, report.progress.total
@@ -120,6 +125,8 @@ def outcome(report: Report) -> str:
         return "Finished" + (f" after {plural(done, 'step')}" if done else "") + (", but failed" if first else "")
     if report.outcome == "unfinished":
         return f"Ends{at or ' in mid-work'} with no error: still running, or killed without a word"
+    if first and is_stall(first):
+        return (f"Hung{at}" if at else "The job hung") + (", and was stopped" if report.outcome == "stopped" else "")
     if report.outcome == "stopped":
         stop = next(
             (failure.cause.id for failure in report.failures if failure.cause and failure.cause.id in _STOPS), ""
