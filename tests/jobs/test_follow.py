@@ -18,8 +18,10 @@ def log(tmp_path):
 
 
 @pytest.fixture
-def follow(monkeypatch, log):
-    def run(*steps):
+def follow_to_the_end(monkeypatch, log):
+    """Gives the report, and the second at which it came."""
+
+    def run(*steps, stall=None):
         pending, clock = list(steps), SimpleNamespace(now=0)
 
         def sleep(_):
@@ -33,9 +35,14 @@ def follow(monkeypatch, log):
                     file.write(step)
 
         monkeypatch.setattr(following, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
-        return following.first_failure([str(log)], None, None, None).failures[0]
+        return following.first_failure([str(log)], None, None, None, stall), clock.now
 
     return run
+
+
+@pytest.fixture
+def follow(follow_to_the_end):
+    return lambda *steps: follow_to_the_end(*steps)[0].failures[0]
 
 
 def test_it_waits_for_the_fallout(follow, log):
@@ -103,3 +110,39 @@ def test_the_command(log):
     assert triage("--follow", input="").returncode == 2
     assert triage("--follow", log.parent).returncode == 2
     assert triage("--follow", log.parent / "no/such.log").returncode == 2
+
+
+def test_it_ends_when_the_job_finishes(follow_to_the_end):
+    report, when = follow_to_the_end(HEALTHY, "training finished\n", stall=5)
+    assert (report.status, report.outcome, when) == ("ok", "finished", 12)
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    ["Successfully installed torch-2.11.0\n", "Done.\n", "Loading shards: 100%|####| 4/4 [00:09<00:00, 2s/it]\n"],
+)
+def test_the_end_of_the_set_up_is_not_the_jobs(follow, log, set_up):
+    log.write_text(set_up)
+    assert "ECC" in follow(*[""] * 30, HEALTHY, ECC).primary.text
+
+
+def test_a_crash_just_after_the_finish_is_reported(follow):
+    assert "ECC" in follow("training finished\n", "", "", ECC).primary.text
+
+
+def test_divergence_is_reported_while_the_job_goes_on(follow):
+    assert follow(*(f"step {step} loss nan\n" for step in range(5, 300))).cause.id == "loss-not-finite"
+
+
+def test_a_stall_is_counted_from_the_last_line(follow_to_the_end, log):
+    log.write_text("")
+    report, when = follow_to_the_end(*[""] * 40, HEALTHY, *[""] * 20, HEALTHY, stall=30)
+    assert (report.failures[0].cause.id, when) == ("job-stalled", 92)
+
+
+def test_a_dump_of_stacks_waits_for_the_stall(follow_to_the_end):
+    dump = (
+        'Timeout (0:05:00)!\nThread 0x7f00 (most recent call first):\n  File "/srv/train.py", line 52 in next_batch\n'
+    )
+    report, when = follow_to_the_end(dump, stall=60)
+    assert "`next_batch`, train.py:52" in report.failures[0].primary.text and when == 61

@@ -19,6 +19,11 @@ StateOption = Annotated[
 ]
 
 
+def check_stall(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds < float("inf"):
+        raise InputError("--stall takes a number of seconds above 0")
+
+
 @app.command(epilog="\b\nOther commands:\n" + "\n".join(f"  triage {name:9}{text}" for name, text in COMMANDS.items()))
 def diagnose(
     # Hidden, because Typer would list it with its Python type. The docstring describes it.
@@ -32,11 +37,14 @@ def diagnose(
         bool, typer.Option("--explain", help="Show the chain of errors, the fingerprint and each cause tried.")
     ] = False,
     job: Annotated[str | None, typer.Option(metavar="ID", help="Ask Slurm for this job's logs and state.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for a growing log to show a failure.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for a growing log to fail or finish.")] = False,
     settle: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="With --follow: how long to wait for more fallout.")
     ] = None,
     ask: Annotated[bool, typer.Option("--ask", help="Also send the brief to the model at TRIAGE_ASK_URL.")] = False,
+    stall: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="With --follow: report a log that stays silent so long.")
+    ] = None,
     exit_code: ExitCodeOption = False,
     state: StateOption = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -52,6 +60,9 @@ def diagnose(
         return 0
     if settle is not None and not follow:
         raise InputError("--settle needs --follow")
+    if stall is not None and not follow:
+        raise InputError("--stall needs --follow, or `triage run`")
+    check_stall(stall)
     if follow and job is not None:
         raise InputError("--follow takes the path of a log, not --job")
     if not paths and job is None and (sys.stdin is None or sys.stdin.isatty()):
@@ -62,12 +73,12 @@ def diagnose(
     if follow:
         from triage.jobs.following import first_failure
 
-        report = first_failure(paths or ["-"], env, corpus or None, settle)
+        report = first_failure(paths or ["-"], env, corpus or None, settle, stall, digest)
     elif job is not None:
         from triage.jobs import slurm
 
         with progress_bar("Reading") as progress:
-            report = slurm.diagnose(job, paths or [], env, corpus or None, progress)
+            report = slurm.diagnose(job, paths or [], env, corpus or None, progress, digest)
     else:
         with progress_bar("Reading") as progress:
             report = analyze(paths or ["-"], env=env, corpus=corpus or None, progress=progress, digest=digest)

@@ -1,4 +1,4 @@
-"""Watches growing logs until they show a failure whose fallout has settled."""
+"""Watches growing logs until they show a failure whose fallout has settled, the job's finish, or a stall."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from triage import InputError, Report, analyze
-from triage.engine import Folders
+from triage.engine import Exit, Folders, Knowledge, load_knowledge
 from triage.errors import Inconclusive
 from triage.jobs.transcript import Transcript
 from triage.limits import MB
 from triage.reading.decoding import printable
+from triage.rendering.wording import is_stall
 from triage.report import Failure
 
 _POLL_SECONDS = 0.2
@@ -107,45 +109,79 @@ class _Pipe:
         """Standard input is not ours to close."""
 
 
-def first_failure(paths: Sequence[str], env: str | None, corpus: Folders, settle: float | None) -> Report:
-    """Returns once there is a failure, or when piped input ends."""
+def first_failure(
+    paths: Sequence[str],
+    env: str | None,
+    folders: Folders,
+    settle: float | None,
+    stall: float | None = None,
+    digest: bool = False,
+) -> Report:
+    """Returns once there is a failure, the job has finished or been silent for `stall` seconds, or piped input ends."""
+    corpus = load_knowledge(folders)
     # A mistake in either shows now, not hours later.
     analyze(text="-", env=env, corpus=corpus)
     logs = [_Pipe() if path == "-" else GrowingFile(path) for path in dict.fromkeys(paths)]
     for path in paths:
         if path != "-" and not os.path.exists(path):
             print(f"triage: waiting for {printable(path)} to appear", file=sys.stderr)
+    diagnose = partial(_diagnose, logs, env, corpus)
     report = _nothing_yet()
     seen: tuple[str | None, int] = (None, 0)
     first_seen = last_changed = 0.0
+    # A job that has printed nothing yet may still be in the queue.
+    last_grew = float("inf")
     try:
         while True:
             started = time.monotonic()
             if any([log.poll() for log in logs]):
-                report = _diagnose(logs, env, corpus)
+                report, last_grew = diagnose(), started
             if all(log.ended for log in logs):
-                return report if logs[0].transcript.text().strip() else analyze(("stdin", io.BytesIO()))
-            failure = report.failures[0] if report.failures else None
+                if not logs[0].transcript.text().strip():
+                    return analyze(("stdin", io.BytesIO()))
+                break
+            # A dump of stacks with nothing after it may be one that a healthy job prints by the clock.
+            failure = next((found for found in report.failures if found.fallout or not is_stall(found)), None)
             state = (failure.fingerprint if failure else None, sum(map(_errors, report.failures)))
             first_seen = first_seen if state[0] == seen[0] else started
             last_changed, seen = last_changed if state == seen else started, state
             if failure:
                 wait = (_SETTLE_SECONDS if failure.fallout else _SETTLE_ALONE_SECONDS) if settle is None else settle
                 if started - last_changed >= wait or started - first_seen >= _PATIENCE * wait:
-                    return report
+                    break
+            elif _has_finished(report, corpus):
+                if started - last_grew >= (_SETTLE_ALONE_SECONDS if settle is None else settle):
+                    break
+            elif stall is not None and started - last_grew >= stall:
+                return diagnose(Exit("--stall", silence=stall), digest)
             # However long the log, following it takes at most a fifth of a core.
             time.sleep(max(_POLL_SECONDS, 4 * (time.monotonic() - started)))
+        return diagnose(digest=True) if digest else report
     finally:
         for log in logs:
             log.close()
 
 
-def _diagnose(logs: Sequence[GrowingFile | _Pipe], env: str | None, corpus: Folders) -> Report:
+def _has_finished(report: Report, knowledge: Knowledge) -> bool:
+    """The script's set-up also says "Done" and "Successfully installed", and may be silent for long afterwards."""
+    if report.outcome != "finished" or report.ending is None:
+        return False
+    said, phrases = report.ending.text, knowledge.signatures
+    return not phrases["set-up-done"].search(said) and bool(report.progress.step or phrases["finished"].search(said))
+
+
+def _diagnose(
+    logs: Sequence[GrowingFile | _Pipe],
+    env: str | None,
+    corpus: Knowledge,
+    ended: Exit | None = None,
+    digest: bool = False,
+) -> Report:
     sources = [(log.name, io.BytesIO(text)) for log in logs if (text := log.transcript.text()).strip(b"\0 \t\r\n")]
-    if not sources:
+    if not (sources or ended):
         return _nothing_yet()
     try:
-        report = analyze(sources, env=env, corpus=corpus)
+        report = analyze(sources, env=env, corpus=corpus, digest=digest, ended=ended)
     except Inconclusive:
         if all(log.ended for log in logs):
             raise

@@ -15,20 +15,39 @@ from triage.jobs.transcript import Transcript
 from triage.reading.decoding import printable
 from triage.reading.hosts import short
 
-_OUTPUT = "job output"
+_OUTPUT, _EXIT_STATUS = "job output", "exit status"
 # Under these, the job has software of its own, or runs on other hosts.
 _CONTAINERS = {"docker", "podman", "apptainer", "singularity", "enroot", "ssh", "kubectl"}
 _LAUNCHERS = {"srun", "mpirun", "mpiexec", "pdsh", "ray", "ssh", "kubectl"}
 
 
-def diagnose(command: Sequence[str], status: int, transcript: Transcript, kernel: str, corpus: Folders) -> Report:
+def hides_a_failure(transcript: Transcript, corpus: Folders) -> bool:
+    """For a command that exited 0. It asks nothing of the machine, which would slow every healthy job."""
+    ended = Exit(_EXIT_STATUS, claims_success=True)
+    return bool(analyze((_OUTPUT, io.BytesIO(transcript.text())), corpus=corpus, ended=ended).failures)
+
+
+def diagnose(
+    command: Sequence[str],
+    status: int,
+    transcript: Transcript,
+    kernel: str,
+    corpus: Folders,
+    stacks: bytes = b"",
+    silence: float | None = None,
+    digest: bool = False,
+) -> Report:
+    """With `silence`, triage stopped the job, so its status says nothing. `stacks` is py-spy's JSON."""
     program, python = os.path.basename(command[0]), machine.interpreter_of(command[0])
     described = ("triage env", io.BytesIO(machine.describe(python, software=program not in _CONTAINERS).encode()))
     sources: list[Source] = [(_OUTPUT, io.BytesIO(transcript.text())), ("kernel log", io.BytesIO(kernel.encode()))]
-    ended = Exit("exit status", status, at=datetime.now(), stop=transcript.stop)
+    sources += [("stacks", io.BytesIO(stacks))] if stacks else []
+    ended = Exit(_EXIT_STATUS, status, at=datetime.now(), stop=transcript.stop, claims_success=status == 0)
+    if silence is not None:
+        ended = Exit(_EXIT_STATUS, at=ended.at, stop=ended.stop, silence=silence, stopped=True)
     # Where the job's Python is only a guess, a version that the log states counts for more.
     sources += [] if python else [described]
-    report = analyze(sources, env=described if python else None, corpus=corpus, ended=ended)
+    report = analyze(sources, env=described if python else None, corpus=corpus, digest=digest, ended=ended)
     transcript.renumber(report, _OUTPUT)
     _name_this_host(report, runs_here=program not in _LAUNCHERS)
     return report

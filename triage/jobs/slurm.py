@@ -18,7 +18,9 @@ _OUTPUT_NOT_OPENED = -53
 _ATTEMPTS_NOTED = 5
 
 
-def diagnose(job_id: str, paths: Sequence[str], env: str | None, corpus: Folders, progress: OnRead | None) -> Report:
+def diagnose(
+    job_id: str, paths: Sequence[str], env: str | None, corpus: Folders, progress: OnRead | None, digest: bool = False
+) -> Report:
     """`paths` are further logs of the job."""
     job = look_up(job_id)
     last, nodes = job.last, job.last.nodes
@@ -28,7 +30,7 @@ def diagnose(job_id: str, paths: Sequence[str], env: str | None, corpus: Folders
     facts = {"slurm_job": job.id, "slurm_state": last.state} | ({"nodes": str(len(nodes))} if nodes else {})
 
     ended = Exit(_RECORD, _failed_status(last), _state(last), re.sub("[_+]", ".", job.id), last.ended)
-    report = analyze(logs, env=env, facts=facts, corpus=corpus, progress=progress, ended=ended)
+    report = analyze(logs, env=env, facts=facts, corpus=corpus, progress=progress, digest=digest, ended=ended)
     mask = load_knowledge(corpus).signatures.mask_secrets
     report.notes[:0] = [Note(text=mask(printable(text)), why=why) for text, why in _remarks(job, readable)]
     report.hosts = nodes or report.hosts

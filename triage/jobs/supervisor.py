@@ -15,9 +15,13 @@ import tty
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from triage.jobs.transcript import Transcript
 from triage.limits import MB
+
+if TYPE_CHECKING:
+    from triage.jobs.stall_watch import StallWatch
 
 _FORWARDED = {signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU")}
 _AWAITED = _FORWARDED | {signal.SIGCHLD, signal.SIGWINCH}
@@ -27,9 +31,9 @@ _LINGER_SECONDS = 1.0
 class _Channel(threading.Thread):
     """Copies one of the command's outputs to ours. The command sees a terminal if ours is one."""
 
-    def __init__(self, target: int, transcript: Transcript) -> None:
+    def __init__(self, target: int, transcript: Transcript, watch: StallWatch | None) -> None:
         super().__init__(daemon=True)
-        self._to, self._transcript = target, transcript
+        self._to, self._transcript, self._watch = target, transcript, watch
         self._from, self.inlet = os.pipe()
         self.deadline = float("inf")
         self.name = "standard output" if target == 1 else "standard error"
@@ -62,13 +66,22 @@ class _Channel(threading.Thread):
             if select.select([self._from], [], [], 0.1)[0]:
                 if not (data := os.read(self._from, 1 << 16)):
                     return True
-                self._write(data)
-                with suppress(Exception):
-                    self._transcript.add(data, self._to)
+                self._pass_on(data)
                 late_bytes += len(data) if time.monotonic() > self.deadline else 0
             if time.monotonic() > self.deadline and not select.select([self._from], [], [], 0)[0]:
                 break
         return False
+
+    def _pass_on(self, data: bytes) -> None:
+        with suppress(Exception):
+            self._transcript.add(data, self._to)
+            if self._watch:
+                self._watch.output_began(data, self._to)
+        try:
+            self._write(data)
+        finally:
+            if self._watch:
+                self._watch.output_ended(self._to)
 
     def _write(self, data: bytes) -> None:
         while data:
@@ -97,13 +110,13 @@ class Supervisor:
         self.transcript = Transcript()
         self._channels: list[_Channel] = []
 
-    def run(self, command: Sequence[str]) -> int:
+    def run(self, command: Sequence[str], watch: StallWatch | None = None) -> int:
         """The exit status, or minus the signal that ended the command. Raises OSError if it cannot be started."""
         # With an output closed or no descriptor to spare, the command still runs, without a transcript.
         with suppress(OSError):
             # One channel for `2>&1` keeps the two outputs in their exact order.
             targets = [1] if os.path.sameopenfile(1, 2) else [1, 2]
-            self._channels = [_Channel(target, self.transcript) for target in targets]
+            self._channels = [_Channel(target, self.transcript, watch) for target in targets]
         channels = zip(self._channels[:1] + self._channels[-1:], (1, 2), strict=False)
         outputs = [(os.POSIX_SPAWN_DUP2, channel.inlet, descriptor) for channel, descriptor in channels]
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -117,7 +130,13 @@ class Supervisor:
         for channel in self._channels:
             os.close(channel.inlet)
             channel.start()
+        # With no channel, nothing would be heard of a healthy job either.
+        watch = watch if self._channels else None
+        if watch:
+            watch.begin(pid)
         status = self._wait(pid)
+        if watch:
+            watch.end()
         for channel in self._channels:
             channel.deadline = time.monotonic() + _LINGER_SECONDS
         for channel in self._channels:

@@ -23,6 +23,11 @@ class Transcript:
         self._lock = threading.Lock()
         self._lines = self._dropped_lines = self._earlier_lines = 0
         self._stop: tuple[int, int] | None = None
+        self._closed = False
+
+    def close(self) -> None:
+        """Nothing more is kept."""
+        self._closed = True
 
     def note_signal(self, number: int) -> None:
         if self._stop is None and number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
@@ -34,6 +39,8 @@ class Transcript:
         return self._stop and (self._stop[0], self._stop[1] - self._dropped_lines)
 
     def add(self, data: bytes, channel: int = 0) -> None:
+        if self._closed:
+            return
         with self._lock:
             pending = self._unfinished.setdefault(channel, bytearray())
             pending += data
@@ -41,6 +48,10 @@ class Transcript:
                 end = pending.rfind(b"\n") + 1 or len(pending)
                 self._keep(pending[:end])
                 del pending[:end]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._head or any(self._unfinished.values()))
 
     def text(self) -> bytes:
         with self._lock:
@@ -55,6 +66,8 @@ class Transcript:
         cited: list[Evidence | Fact] = [*report.notes, *report.facts, *filter(None, [report.ending])]
         for failure in report.failures:
             cited += [failure.primary, *failure.chain, *failure.fallout, *failure.because, *failure.excerpt]
+        if digest := report.digest:
+            cited += [*digest.lines, *digest.last_words, *filter(None, [digest.last_step])]
         head_lines = self._head.count(b"\n")
         for place in {id(place): place for place in cited}.values():
             if place.file == name and place.line:

@@ -1,0 +1,174 @@
+"""`triage run --stall`, with real py-spy on small Python processes, and what `run` says of a command that exits 0."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.jobs.samples import HEALTHY, ROOT, USER_BUG, triage
+from triage import analyze
+from triage.jobs import processes, spying
+
+JOB = [sys.executable, str(Path(__file__).with_name("hanging_job.py")), "4"]
+ODD_ONE = "3 ranks wait in `all_reduce`; {} is in `next_batch`, hanging_job.py:28"
+
+
+@pytest.fixture(scope="module")
+def py_spy():
+    program = spying._program()
+    with subprocess.Popen([sys.executable, "-c", "print(flush=True); input()"], stdin=-1, stdout=-1) as target:
+        target.stdout.readline()
+        allowed = program and not subprocess.run([program, "dump", "-p", str(target.pid)], stdout=-1).returncode
+        target.communicate(b"\n")
+    if not allowed:
+        pytest.skip("py-spy may not read other processes here")
+    return program
+
+
+def stalled(folder, mode, *options, setup="pass", env=None):
+    code = f"from triage.cli import main; from triage.jobs import stall_watch; {setup}; main.main()"
+    command = [sys.executable, "-c", code, "run", "--report", "r.json", *options, *JOB, mode]
+    env = (env or os.environ) | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, env=env)
+    pids = next(line for line in done.stdout.splitlines() if line.startswith("pids")).split()[1:]
+    assert not [pid for pid in map(int, pids) if psutil.pid_exists(pid) and processes.is_alive(psutil.Process(pid))]
+    return done, json.loads((folder / "r.json").read_text())
+
+
+def test_a_silent_job_has_its_odd_rank_named_and_is_stopped_whole(py_spy, tmp_path):
+    options = "--stall", "2", "--stacks", "stacks.json"
+    done, report = stalled(tmp_path, "deaf", *options, setup="stall_watch._TERM_SECONDS = 0.2")
+    [failure] = report["failures"]
+    assert (done.returncode, report["outcome"], failure["origin"]["rank"]) == (124, "stopped", 2)
+    assert ODD_ONE.format("rank 2") in done.stderr and "The job hung, and was stopped" in done.stderr
+    assert (failure["cause"]["id"], failure["confidence"]) == ("rank-stuck-outside-collective", "known")
+    assert failure["frames"][-1]["source"].startswith("time.sleep(FOR_EVER)")
+    assert "hf_abc" not in json.dumps(report) + (tmp_path / "stacks.json").read_text()
+    assert analyze(tmp_path / "stacks.json").failures[0].fingerprint == failure["fingerprint"]
+
+
+def test_at_a_timeout_the_stacks_are_taken_before_the_launcher_kills_the_ranks(py_spy, tmp_path):
+    done, report = stalled(tmp_path, "timeout-and-kill", "--stall", "100")
+    failure = report["failures"][0]
+    assert done.returncode == 1 and "Watchdog caught" in failure["primary"]["text"]
+    assert (failure["origin"]["rank"], failure["origin"]["why"]) == (2, ODD_ONE.format("rank 2"))
+
+
+def test_a_job_that_lingers_after_a_timeout_is_stopped(py_spy, tmp_path):
+    setup = "stall_watch._QUIET_AFTER_TIMEOUT_SECONDS = 0.5"
+    done, report = stalled(tmp_path, "timeout", "--stall", "100", "--exit-code", "--state", "s.json", setup=setup)
+    assert (done.returncode, report["failures"][0]["frames"][-1]["function"]) == (13, "next_batch")
+    assert "no output for 0.5 seconds" in done.stderr
+    assert report["failures"][0]["fingerprint"] in (tmp_path / "s.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setup", "words"),
+    [("pass", "ptrace is denied"), ("stall_watch.spying._program = lambda: None", "pip install py-spy")],
+)
+def test_without_stacks_the_job_is_still_stopped(tmp_path, setup, words):
+    (tmp_path / "py-spy").write_text("#!/bin/sh\necho 'Permission Denied: Try running again with elevated' >&2; exit 1")
+    (tmp_path / "py-spy").chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done, report = stalled(tmp_path, "plain", "--stall", "2", setup=setup, env=env)
+    assert (done.returncode, report["failures"][0]["cause"]["id"]) == (124, "job-stalled")
+    assert words in done.stderr and words in report["notes"][-1]["why"]
+
+
+@pytest.mark.parametrize(("scope", "capable", "denied"), [(0, 0, False), (1, 0, True), (1, 1, False), (3, 1, True)])
+def test_yama_is_foreseen(tmp_path, monkeypatch, scope, capable, denied):
+    for name, text in {"_YAMA": f"{scope}\n", "_STATUS": f"Name:\tpython\nCapEff:\t{capable << 19:016x}\n"}.items():
+        (tmp_path / name).write_text(text)
+        monkeypatch.setattr(spying, name, tmp_path / name)
+    assert (f"ptrace_scope is {scope}" in (spying.obstacle() or "")) == denied
+
+
+def test_an_orphan_is_stopped_too(tmp_path):
+    done = triage("run", "--stall", "1", "sh", "-c", "(setsid sleep 300 & echo $!); sleep 300")
+    pid = int(done.stdout)
+    assert done.returncode == 124 and "no Python process" in done.stderr
+    assert not (psutil.pid_exists(pid) and processes.is_alive(psutil.Process(pid)))
+
+
+def test_a_job_that_keeps_printing_is_left_alone():
+    code = "import time\nfor step in range(40): print('step', step); time.sleep(0.1)"
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = triage("run", "--stall", "3", sys.executable, "-c", code, env=buffered)
+    assert (done.returncode, done.stdout.count("step")) == (0, 40) and "stopping" not in done.stderr
+
+
+@pytest.mark.parametrize("options", [["--stall", "0"], ["--stall", "nan"], ["--stacks", "s.json"]])
+def test_wrong_options(options):
+    done = triage("run", *options, "true")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+@pytest.fixture(scope="module")
+def hanging(py_spy, tmp_path_factory):
+    """The launcher's pid, its ranks' pids, and their standard error."""
+    errors = tmp_path_factory.mktemp("hanging") / "job.err"
+    with errors.open("w") as file, subprocess.Popen([*JOB, "plain"], stdout=subprocess.PIPE, stderr=file) as job:
+        pids = [int(pid) for pid in next(line for line in job.stdout if b"pids" in line).split()[1:]]
+        try:
+            yield job.pid, pids, errors
+        finally:
+            for pid in pids:
+                with suppress(OSError):
+                    os.killpg(pid, signal.SIGKILL)
+
+
+def dump(py_spy, pid, *options):
+    return subprocess.run([py_spy, "dump", "--pid", str(pid), *options], capture_output=True, check=True).stdout
+
+
+def test_every_saved_form_gives_the_same_answer(py_spy, hanging, tmp_path):
+    launcher, pids, _ = hanging
+    found = []
+    for options in ([], ["--native"], ["--locals", "--full-filenames"]):
+        found += analyze(dump(py_spy, launcher, "--subprocesses", *options)).failures
+        assert ODD_ONE.format(f"process {pids[2]}") in found[-1].primary.text, options
+    # With --json, py-spy ignores --subprocesses.
+    for options in ([], ["--json"], ["--native", "--json"]):
+        dumps = [dump(py_spy, pid, *options) for pid in pids]
+        found += analyze(b"".join(dumps)).failures
+        for rank, data in enumerate(dumps):
+            (tmp_path / f"rank{rank}.txt").write_bytes(data)
+        found += analyze(tmp_path).failures
+        assert ODD_ONE.format("rank 2") in found[-1].primary.text and found[-1].origin.rank == 2
+    assert len(found) == 9 and len({failure.fingerprint for failure in found}) == 1
+
+
+def test_faulthandler_and_py_spy_agree(py_spy, hanging):
+    launcher, pids, errors = hanging
+    for count, pid in enumerate(pids, 1):
+        os.kill(pid, signal.SIGUSR1)
+        while errors.read_text().count("in <module>\n") < count:
+            assert psutil.pid_exists(pid)
+    [failure] = analyze(errors).failures
+    assert ODD_ONE.format("one process") in failure.primary.text
+    assert failure.fingerprint == analyze(dump(py_spy, launcher, "--subprocesses")).failures[0].fingerprint
+
+
+@pytest.mark.parametrize("log", [HEALTHY + USER_BUG, (ROOT / "examples/illegal-access.log").read_text()], ids=len)
+def test_a_crash_that_a_script_hid_is_reported_and_the_status_kept(tmp_path, log):
+    script = "cat; echo training finished"
+    done = triage("run", "--exit-code", "--report", tmp_path / "r.json", "sh", "-c", script, input=log)
+    assert done.returncode == 0 and "exited 0, but" in done.stderr
+    [hidden, *_], alone = json.loads((tmp_path / "r.json").read_text())["failures"], analyze(text=log).failures[0]
+    assert hidden["fingerprint"] == alone.fingerprint
+
+
+@pytest.mark.parametrize(
+    "log",
+    [USER_BUG + HEALTHY, HEALTHY + USER_BUG.replace("<module>", "upload"), "ERROR: no such bucket\n", "KeyError: 3\n"],
+    ids=["worked on", "caught", "logged", "quoted"],
+)
+def test_a_handled_error_is_no_hidden_crash(log):
+    done = triage("run", "cat", input=log)
+    assert (done.returncode, done.stdout, done.stderr) == (0, log, "")
