@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from io import StringIO
 
+from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from triage.reading.decoding import printable
 
-_BLOCK = re.compile(
-    r"^(?P<opening>[ \t]*(?P<fence>```+|~~~+)[^`\n]*\n)(?P<fenced>(?s:.*?))"
-    r"(?P<closing>^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)"
-    r"|^(?P<indented>(?:(?: {4}|\t).*\n+)*(?: {4}|\t).*)",
-    re.MULTILINE,
-)
+# Only code is recognised: the rest of Markdown would turn `*.pt` and `__init__` into emphasis.
+_BLOCKS = MarkdownIt("zero").enable(["fence", "code"])
+# The library's code spans lose their padding, and do not tell where they stood.
 _SPAN = re.compile(r"(?<!`)(`+)([^`\n](?:.*?[^`\n])??)\1(?!`)")
 
 
@@ -34,17 +33,18 @@ def as_typed(note: str) -> Markup:
 
 
 def _parts(note: str) -> Iterator[Markup]:
-    at = 0
-    for block in _BLOCK.finditer(note):
-        yield _paragraph(note[at : block.start()])
-        code = block["indented"] or block["fenced"]
-        yield Markup('<pre tabindex="0">%s<code>%s</code>%s</pre>') % (
-            _mark(block["opening"]),
-            code,
-            _mark(block["closing"]),
-        )
-        at = block.end()
-    yield _paragraph(note[at:])
+    lines, at = StringIO(note).readlines(), 0
+    for block in _BLOCKS.parse(note):
+        if block.map and block.type in ("fence", "code_block"):
+            start, end = block.map
+            first = start + 1 if block.type == "fence" else start
+            last = first + len(StringIO(block.content).readlines())
+            opening, code = "".join(lines[start:first]), "".join(lines[first:last])
+            closing = "".join(lines[last:end]).rstrip("\n")
+            yield _paragraph("".join(lines[at:start]))
+            yield Markup('<pre tabindex="0">%s<code>%s</code>%s</pre>') % (_mark(opening), code, _mark(closing))
+            at = end
+    yield _paragraph("".join(lines[at:]))
 
 
 def _paragraph(text: str) -> Markup:
@@ -58,5 +58,5 @@ def _paragraph(text: str) -> Markup:
     return Markup("<p>%s</p>") % (escape(first) + Markup("").join(spans))
 
 
-def _mark(text: str | None) -> Markup:
+def _mark(text: str) -> Markup:
     return Markup('<span class="mark">%s</span>') % text if text else Markup()
