@@ -38,6 +38,7 @@ def stored_notes(client, link):
 def test_a_browsers_vote_counts_once_and_can_be_changed_or_withdrawn(client):
     first, second = (post(client, unknown_error("ballot")) for _ in range(2))
     ann, bob = another_browser(client), another_browser(client)
+    assert votes(ann.get(first)) == votes(bob.get(first)) == (0, 0)
     for link in (first, first, second):
         assert votes(ann.post(f"{link}/feedback", data={"verdict": "right"})) == (1, 0)
     assert votes(bob.post(f"{first}/feedback", data={"verdict": "right"})) == (2, 0)
@@ -45,6 +46,13 @@ def test_a_browsers_vote_counts_once_and_can_be_changed_or_withdrawn(client):
     assert votes(ann.post(f"{second}/feedback", data={"fix": "Twice"})) == (1, 1)
     page = ann.post(f"{first}/feedback/withdraw")
     assert votes(page) == (1, 0) and "Recount" in page.text and "marked the answer wrong" not in page.text
+
+
+def test_without_a_cookie_a_person_is_an_address_and_a_name(client):
+    link = post(client, unknown_error("lottery"))
+    for author, verdict, counts in ("", "right", (1, 0)), ("", "wrong", (0, 1)), ("bob", "wrong", (0, 2)):
+        page = another_browser(client).post(f"{link}/feedback", data={"verdict": verdict, "author": author})
+        assert votes(page) == counts
 
 
 def test_behind_a_proxy_a_person_is_its_user_in_any_browser(tmp_path):

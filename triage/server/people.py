@@ -15,8 +15,7 @@ _COOKIE_SECONDS = 400 * 86400
 
 def person(request: Request) -> str:
     """A hash, so that the database holds nothing to mask and no cookie to copy."""
-    who = f"user {request.state.user}" if request.state.user else f"browser {_browser(request)}"
-    return hashlib.sha256(who.encode(errors="replace")).hexdigest()
+    return _hashed(f"user {request.state.user}" if request.state.user else f"browser {_browser(request)}")
 
 
 def remembered(request: Request, response: Response) -> Response:
@@ -25,6 +24,16 @@ def remembered(request: Request, response: Response) -> Response:
         path = request.scope["root_path"] or "/"
         response.set_cookie(_COOKIE, _browser(request), _COOKIE_SECONDS, path=path, httponly=True, samesite="lax")
     return response
+
+
+def know_by_name(request: Request, name: str) -> None:
+    """For a sender that keeps no cookie, as a script: its address and the name that it gives stand in for one."""
+    sender = f"{request.client and request.client.host} {name}"
+    request.scope["state"]["new_browser"] = _hashed(sender)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _browser(request: Request) -> str:

@@ -24,6 +24,7 @@ def give_feedback(request: Request, site: TheSite, key: str, form: Form) -> Resp
     if verdict not in (None, "right", "wrong") or not (verdict or fix):
         raise InputError("Mark the answer right or wrong, or say what fixed it.")
     author = site.masked((request.state.user or form.get("author", ""))[:_NAME_CHARS_MASKED])[:_NAME_CHARS]
+    people.know_by_name(request, author)
     with site.writing() as db:
         stored = stored_result(site, key)
         position = failure_position(stored.report, form)
