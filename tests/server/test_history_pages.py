@@ -8,7 +8,7 @@ import pytest
 import triage
 from tests.compatibility.release import run_triage
 from tests.server.support import OUT_OF_MEMORY, client_for, unknown_error
-from triage.store import feedback, history
+from triage.store import feedback
 from triage.store.reports import DAY, expire_reports, store_report
 
 XID = "Dec 20 10:00:00 {} kernel: NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.\n"
@@ -44,7 +44,7 @@ def whole_list(client, path, start):
 
 def test_a_host_with_and_without_its_domain_is_one_and_leads_to_its_jobs(client):
     stored = [store(client, unknown_error("fan"), host) for host in ("node07", "Node07.cluster.local", "node070")]
-    for path in ("/history", group_of(stored[0]), "/hosts"):
+    for path in ("/", "/history", group_of(stored[0]), "/hosts"):
         assert set(links(client.get(path), "/hosts/")) == {"/hosts/node07", "/hosts/node070"}
     assert "Began on 2 hosts" in client.get(group_of(stored[0])).text
     for path in ("/hosts/node07", "/hosts/node07.cluster.local", "/hosts/NODE07"):
@@ -106,28 +106,32 @@ def test_no_list_ends_without_a_way_on(client):
     assert len(whole_list(client, all_hosts, "/hosts/")) == 30
     assert len(whole_list(client, "/hosts/big", "/r/")) == 30
     cause = on_one_host[0].report.failures[0].cause.id
-    assert set(whole_list(client, f"/history?cause={cause}", "/history/v1")) == set(map(group_of, on_one_host))
+    (all_kinds,) = links(client.get(f"/causes/{cause}"), r"/history\?")
+    assert set(whole_list(client, all_kinds, "/history/v1")) == set(map(group_of, on_one_host))
 
 
 def test_rows_with_one_title_say_how_they_differ(client):
+    log = unknown_error("{0}").replace("ZorpError: the {0} is bent", "ModuleNotFoundError: No module named 'beam'")
     for function in ("load", "save"):
-        store(client, unknown_error("beam").replace("in beam", f"in {function}"))
-    page = client.get("/history").text
-    assert "raised in train.py:load" in page and "raised in train.py:save" in page
+        stored = store(client, log.format(function), "node07")
+    for path in ("/history", "/hosts/node07", f"/causes/{stored.report.failures[0].cause.id}"):
+        page = client.get(path).text
+        assert "raised in train.py:load" in page and "raised in train.py:save" in page
+
+
+def test_a_row_says_how_it_differs_from_one_on_another_page(client):
+    for function, days_ago in ("load", 0), ("save", 2):
+        store(client, unknown_error("beam").replace("in beam", f"in {function}"), days_ago=days_ago)
+    for number in range(30):
+        store(client, unknown_error("strut"), fingerprint=f"v1:{number:012}", days_ago=1)
+    first, second = (client.get(f"/history?sort=last&page={page}").text for page in (1, 2))
+    assert "raised in train.py:load" in first and "raised in train.py:save" in second
 
 
 def test_long_names_keep_what_tells_them_apart(client):
     for number in (17, 18):
         name = f"sweep/run-{number}/{'deep/' * 20}stderr.log"
         stored = store(client, unknown_error("rope"), f"a100-training-pool-worker-00{number}", name)
-    listing, group = (re.sub(r"<[^>]*>", "", client.get(path).text) for path in ("/history", group_of(stored)))
-    assert all(f"worker-00{n}" in listing and f"worker-00{n}" in group and f"run-{n}" in group for n in (17, 18))
-
-
-def test_a_cause_counts_only_its_own_results(client):
-    failure = store(client, OUT_OF_MEMORY, days_ago=3).report.failures[0]
-    for _ in range(8):
-        store(client, unknown_error("drum"), fingerprint=failure.fingerprint)
-    with client.app.state.site.connection() as db:
-        (group,) = history.groups_with_cause(db, failure.cause.id, 10)
-    assert (group.count, group.title) == (1, failure.title) and group.last_seen < time.time() - 2 * DAY
+    shown = [re.sub(r"<[^>]*>", "", client.get(path).text) for path in ("/", "/history", group_of(stored))]
+    for number in (17, 18):
+        assert all(f"worker-00{number}" in page for page in shown) and f"run-{number}" in shown[-1]

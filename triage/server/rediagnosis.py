@@ -13,7 +13,7 @@ from functools import cache
 from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 
-from triage.engine import configured_folders
+from triage.server import team_causes
 from triage.server.new_answers import renew_reports
 from triage.server.site import Site, TheSite
 from triage.store import rediagnosed
@@ -51,7 +51,7 @@ async def results_waiting(site: TheSite) -> int:
 class _Rediagnosis:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._folders = configured_folders() if site.settings.corpus is None else site.settings.corpus
+        self._folders = team_causes.folders(site.settings.corpus)
         self._state = ""
         self._task: asyncio.Task[None] | None = None
         self.changed_at, self.waiting = 0.0, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,11 +29,14 @@ def knowledge(corpus: Corpus) -> Knowledge:
     return loaded
 
 
+def folders(corpus: Corpus) -> Sequence[Path]:
+    return configured_folders() if corpus is None else corpus
+
+
 def skipped_files(corpus: Corpus) -> list[SkippedFile]:
-    folders = configured_folders() if corpus is None else corpus
     skipped = []
     for path, mistake in load_sound_files(corpus).skipped.items():
-        folder = next(folder for folder in folders if path.is_relative_to(folder))
+        folder = next(folder for folder in folders(corpus) if path.is_relative_to(folder))
         name = Path(folder.name, path.relative_to(folder)).as_posix()
         skipped.append(
             SkippedFile(path, printable_line(name), printable_line(mistake.summary), _may_mask(path, folder))

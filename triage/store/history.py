@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,7 +20,8 @@ _DISPUTED = """select cause, fingerprint from votes where cause is not null
 # Each failure is judged by its own answer: another with its fingerprint may have had more to go on.
 NEEDING_A_CAUSE = f"""(select id, fingerprint, seen from failures where cause is null
     union all select id, fingerprint, seen from ({_DISPUTED}) cross join failures using (cause, fingerprint))"""
-_WITH_CAUSE = "(select id, fingerprint, seen from failures where cause = :cause)"
+_SHOWN_TITLE = "iif(confidence = 'known', cause_title, title)"
+_WITH_CAUSE = "(select id, fingerprint, seen from failures where cause in (select value from json_each(:ids)))"
 
 
 @dataclass
@@ -68,13 +70,30 @@ def part_needing_a_cause(db: Database, fingerprint: str) -> Group | None:
     return _one_group(db, _tally(NEEDING_A_CAUSE), fingerprint)
 
 
-def groups_with_cause(db: Database, cause: str, limit: int, offset: int = 0, order: Order = "count") -> list[Group]:
-    """Of the failures that got this cause, and not of others with their fingerprints."""
-    return _select_groups(db, _tally(_WITH_CAUSE), {"cause": cause}, order, limit, offset)
+def groups_with_cause(db: Database, ids: list[str], order: Order, limit: int, offset: int = 0) -> list[Group]:
+    """Of the failures that got one cause, and not of others with their fingerprints. `ids` include its former ones."""
+    return _select_groups(db, _tally(_WITH_CAUSE), {"ids": json.dumps(ids)}, order, limit, offset)
 
 
-def count_groups_with_cause(db: Database, cause: str) -> int:
-    return int(db.execute(f"select count(distinct fingerprint) from {_WITH_CAUSE}", {"cause": cause}).fetchone()[0])
+def count_groups_with_cause(db: Database, ids: list[str]) -> int:
+    query = f"select count(distinct fingerprint) from {_WITH_CAUSE}"
+    return int(db.execute(query, {"ids": json.dumps(ids)}).fetchone()[0])
+
+
+def count_in_all(db: Database, part: Group) -> int:
+    """The failures with its fingerprint, whatever their answer."""
+    row = db.execute("select count from groups where fingerprint = ?", [part.fingerprint]).fetchone()
+    return int(row[0]) if row else part.count
+
+
+def commonest_titled(db: Database, titles: list[str], each: int) -> dict[str, str]:
+    """The title of each fingerprint that the history shows under one of these, for the commonest few of each."""
+    query = f"""select fingerprint, shown from (
+            select g.fingerprint, {_SHOWN_TITLE} as shown,
+                row_number() over (partition by {_SHOWN_TITLE} order by count desc) as place
+            from groups g join failures on id = latest where shown in (select value from json_each(?))
+        ) where place <= ?"""
+    return dict(db.execute(query, [json.dumps(titles), each]))
 
 
 def _tally(failures: str) -> str:
@@ -155,7 +174,7 @@ def last_known_title(db: Database, fingerprint: str) -> str | None:
 
 
 def recent_failures(db: Database, limit: int) -> list[dict[str, Any]]:
-    query = """select key, name, seen, host, confidence, iif(confidence = 'known', cause_title, title) as title
+    query = f"""select key, name, seen, host, confidence, {_SHOWN_TITLE} as title
         from reports r cross join failures on r.id = report and position = 0
         order by created desc, r.id desc limit ?"""
     hosts = KnownHosts(db)

@@ -12,7 +12,7 @@ from triage.searching.causes import cause_search_of
 from triage.searching.recognising import Recognised
 from triage.server import analysis
 from triage.server.site import PageNumber, Paging, TheSite
-from triage.store.cause_counts import failures_with_cause
+from triage.store import history, namesakes
 
 router = APIRouter()
 _PER_PAGE, _GROUPS = 25, 10
@@ -66,13 +66,19 @@ def cause_page(site: TheSite, name: str) -> Response:
     knowledge = site.knowledge
     if not (cause := knowledge.cause(name)):
         raise HTTPException(404, "There is no cause of that name. It may have been taken out of the corpus.")
+    ids = [cause.id, *cause.aliases]
     with site.connection() as db:
-        groups = failures_with_cause(db, [cause.id, *cause.aliases], _GROUPS)
+        groups = history.groups_with_cause(db, ids, "count", _GROUPS)
+        rows = [(group, history.count_in_all(db, group) - group.count) for group in groups]
+        differences = namesakes.differences(db, {group.fingerprint: group.title for group in groups})
+        kinds = history.count_groups_with_cause(db, ids)
     return site.page(
         "cause",
         cause=cause,
         described=cause.describe(),
         messages=messages_of(cause, knowledge),
         conditions=plain_conditions(cause),
-        groups=groups,
+        rows=rows,
+        differences=differences,
+        kinds=kinds,
     )

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Response
 from sqlite_utils import Database
 
 from triage.report import Failure
-from triage.server import rediagnosis
+from triage.server import rediagnosis, team_causes
 from triage.server.routes import hosts
 from triage.server.routes.results import TREND_DAYS, draft_file
 from triage.server.site import PageNumber, Paging, Site, TheSite
@@ -19,6 +19,8 @@ from triage.store.hosts import KnownHosts
 router = APIRouter(lifespan=rediagnosis.lifespan)
 router.include_router(hosts.router)
 _PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW = 25, 90, 10, 2
+# Of each title. Each costs the loading of a report.
+_NAMESAKES_ON_OTHER_PAGES = 4
 _NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 # SQLite's integers have 64 bits.
 NoteId = Annotated[int, Path(ge=1, lt=2**63)]
@@ -53,29 +55,34 @@ def _listing(
     with site.connection() as db:
         totals, known = history.totals(db), KnownHosts(db)
         if cause:
-            paging = Paging(page, _PER_PAGE, history.count_groups_with_cause(db, cause))
-            groups = history.groups_with_cause(db, cause, paging.size, paging.offset, sort)
+            ids = [found.id, *found.aliases] if (found := site.knowledge.cause(cause)) else [cause]
+            paging = Paging(page, _PER_PAGE, history.count_groups_with_cause(db, ids))
+            groups = history.groups_with_cause(db, ids, sort, paging.size, paging.offset)
         else:
             paging = Paging(page, _PER_PAGE, totals.need_cause if need_cause else totals.groups)
             groups = history.groups(db, sort, need_cause, paging.size, paging.offset)
+        titles = {group.fingerprint: group.shown_title for group in groups}
+        if paging.last > 1:
+            titles = history.commonest_titled(db, [*titles.values()], _NAMESAKES_ON_OTHER_PAGES) | titles
         return site.page(
             "history",
             totals=totals,
             rows=[_row(db, group, known) for group in groups],
-            differences=namesakes.differences(db, {group.fingerprint: group.shown_title for group in groups}),
+            differences=namesakes.differences(db, titles),
             daily=[] if need_cause or cause else history.daily_counts(db, _PLOT_DAYS),
             sort=sort,
             paging=paging,
             need_cause=need_cause,
             cause=cause,
             waiting=waiting,
+            has_team_folder=bool(team_causes.folders(site.settings.corpus)),
         )
 
 
 def _row(db: Database, group: history.Group, known: KnownHosts) -> Row:
-    whole = history.group(db, group.fingerprint) or group
     began_on = known.commonest(history.host_counts(db, group.fingerprint), _HOSTS_IN_A_ROW)
-    return Row(group, whole.count, history.daily_counts(db, TREND_DAYS, group.fingerprint), *began_on)
+    trend = history.daily_counts(db, TREND_DAYS, group.fingerprint)
+    return Row(group, history.count_in_all(db, group), trend, *began_on)
 
 
 @router.get("/history/{fingerprint}")
