@@ -82,6 +82,14 @@ def test_a_new_cause_may_ask_for_a_line_beside_the_error(client, folder):
     assert failure_at(client, with_sign)["cause"]["id"] == "crank" and failure_at(client, without)["cause"] is None
 
 
+def test_a_new_cause_may_ask_for_a_distant_line_that_the_result_quotes(client, folder):
+    steps = "".join(f"step {number} loss 2.5\n" for number in range(300))
+    link = post(client, "NCCL version 2.21.5+cuda12.4\nthe belt is worn\n" + steps + unknown_error("pulley"))
+    assert is_listed(client, link) and "the belt is worn" not in str(failure_at(client, link)["excerpt"])
+    write_cause(folder, "pulley", "the pulley is bent", "requires = [{ pattern = 'belt is worn', scope = 'run' }]")
+    assert not is_listed(client, link)
+
+
 def test_a_later_log_with_a_cause_leaves_the_unexplained_one_listed(client):
     link = post(client, unknown_error("camshaft"))
     explained = triage.analyze(OUT_OF_MEMORY, corpus=())

@@ -12,7 +12,8 @@ from triage.engine import Knowledge, diagnose_again
 from triage.errors import InputError
 from triage.knowledge.causes import KnownCause
 from triage.knowledge.observing import observe_stored
-from triage.report import Failure, Observation, Report
+from triage.report import Clue, Failure, Observation, Report
+from triage.reporting.quotes import QuotedReport
 from triage.server import team_causes
 from triage.store import rediagnosed
 from triage.store.database import connect, transaction
@@ -40,7 +41,7 @@ def _renewed(report: Report, position: int, knowledge: Knowledge, ours: Collecti
     was_ours = failure.cause is not None and failure.cause.id in ours
     if not (was_ours or _calls_for_a_team_cause(failure.observation or observe_stored(failure, []), knowledge)):
         return failure
-    failures = [_with_excerpt_as_clues(one) if one is failure else one for one in report.failures]
+    failures = [_with_kept_lines_as_clues(one, report) if one is failure else one for one in report.failures]
     try:
         again = diagnose_again(report.model_copy(update={"failures": failures}), position, {}, knowledge)
     except InputError:  # Too little of the log was kept to weigh its answer against another.
@@ -57,13 +58,16 @@ def _renewed(report: Report, position: int, knowledge: Knowledge, ours: Collecti
     return renewed.model_copy(update={"observation": failure.observation or renewed.observation})
 
 
-def _with_excerpt_as_clues(failure: Failure) -> Failure:
+def _with_kept_lines_as_clues(failure: Failure, report: Report) -> Failure:
     """An observation holds only the lines that the causes of its day asked for."""
     if not (seen := failure.observation):
         return failure
     quoted = observe_stored(failure.model_copy(update={"because": []}), []).clues
     if failure.ranks:  # A line beside the error may be another rank's.
         quoted = [clue if clue.scope == "failure" else clue.model_copy(update={"scope": "run"}) for clue in quoted]
+    elsewhere = [*report.notes, *failure.fallout, *(report.quotes if isinstance(report, QuotedReport) else ())]
+    elsewhere += [line for other in report.failures if other is not failure for line in other.excerpt]
+    quoted += [Clue(text=line.text, file=line.file, line=line.line, scope="run") for line in elsewhere]
     return failure.model_copy(update={"observation": seen.model_copy(update={"clues": seen.clues + quoted})})
 
 
