@@ -135,6 +135,7 @@ def test_a_folder_ranks_what_separates_its_failures_from_the_rest(tmp_path):
     ("files", "sizes"),
     [
         ("1.out 1.err 2.out 2.err.gz env.dat", [2, 2]),
+        ("1.output 1.err 2.output requirements.txt", [1, 2]),
         ("job.o17 job.e17 job.o18", [1, 2]),
         ("a/rank0.log a/rank1.log b/stdout.log b/stderr.log c/lora_rank8.log c/lora_rank16.log", [1, 1, 2, 2]),
         ("stdout.log stderr.log dmesg.txt", [1]),

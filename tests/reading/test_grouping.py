@@ -1,7 +1,6 @@
 import pytest
 
-from triage.fleet import sifting
-from triage.reading import grouping
+from triage.reading import grouping, sifting
 
 LAUNCH = "attempt_0/0/stderr.log"
 

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from triage.errors import InputError
-from triage.fleet import sifting
 from triage.matching.signatures import Signatures
-from triage.reading import grouping
+from triage.reading import grouping, sifting
 from triage.reading.sources import entries, may_be_log
 
 _OBJECT_STORAGE = re.compile(r"(s3|gs|gcs)://")
