@@ -228,3 +228,10 @@ def test_an_output_whose_error_stream_failed_is_not_unfinished(scan, logs, recur
     write(logs, {"7.output": run(1), "7.err": ECC})
     summary = scan(recursive=recursive)
     assert (summary.jobs, summary.groups[0].example, summary.work.unfinished) == (1, "7.output", [])
+
+
+def test_a_rows_title_does_not_pass_one_jobs_module_off_as_that_of_all(scan, logs):
+    write(logs, {"a.log": missing("zorp"), "b.log": missing("zorp")})
+    assert scan().work.items[0].title.endswith("zorp is not installed here")
+    write(logs, {"c.log": missing("blip")})
+    assert scan().work.items[0].title.endswith("zorp is not installed here, and the like")

@@ -86,5 +86,5 @@ def _item(screen: Screen, item: Item, summary: Summary) -> None:
 def _suspicion(host: SuspectHost) -> str:
     began = f"{host.host}: {host.failures:,} hardware or network failures began here"
     if host.stands_out:
-        return f"{began}; its {plural(host.jobs, 'job')} explain {host.expected:.1f}."
+        return f"{began}, in {plural(host.jobs, 'job')}; chance would give it {host.expected:.2f}."
     return f"{began}; too few logs name their hosts to compare it with others."

@@ -140,15 +140,21 @@ def _item(db: Database, cause: str | None, by_fingerprint: dict[str, list[Job]],
     kinds.sort(key=lambda kind: (*_urgency(kind), kind.fingerprint))
     differences = namesakes.differences(db, {kind.fingerprint: kind.answer.error for kind in kinds[:KINDS_TOLD_APART]})
     kinds = [replace(kind, difference=differences.get(kind.fingerprint, "")) for kind in kinds]
-    answer = kinds[0].answer
-    is_known = all(kind.answer.confidence == "known" for kind in kinds)
-    title = f"{'' if is_known else 'Likely: '}{answer.cause_title}" if answer.cause_title else answer.title
     tally = _tally([job for kind in kinds for job in kind.jobs], timeline)
-    item = Item(**vars(tally), cause=cause, title=title, kinds=kinds)
+    item = Item(**vars(tally), cause=cause, title=_title([kind.answer for kind in kinds]), kinds=kinds)
     if item.has_variants and item.still_happens is not None:
         # Separate bugs of one cause, each long fixed, are not one that keeps coming back.
         return replace(item, still_happens=any(kind.still_happens for kind in kinds))
     return item
+
+
+def _title(answers: list[fleet.Answer]) -> str:
+    """A cause's title may hold one job's own values, such as the name of a module."""
+    if not (title := answers[0].cause_title):
+        return answers[0].title
+    is_known = all(answer.confidence == "known" for answer in answers)
+    fits_all = all(answer.cause_title in (title, None) for answer in answers)
+    return f"{'' if is_known else 'Likely: '}{title}{'' if fits_all else ', and the like'}"
 
 
 def _tally(jobs: list[Job], timeline: Sequence[float]) -> Tally:
