@@ -76,6 +76,13 @@ def test_only_a_fresh_hardware_fault_drains_the_node(machine, xid, hours_ago, re
     assert (report["results"]["xids"], report["exit"]) == (result, status)
 
 
+def test_no_more_is_claimed_than_the_kernel_log_covers(machine):
+    machine.gpus(H100)
+    assert machine.doctor()["details"]["xids"] == "none in the last 24 hours"
+    machine.kernel = [(time.time() - 3.5 * 3600, "eth0: link up")]
+    assert machine.doctor()["details"]["xids"] == "none in the last 3 hours"
+
+
 def test_an_unreadable_kernel_log_is_no_pass(machine):
     machine.gpus(H100)
     machine.kernel = None

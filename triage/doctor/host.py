@@ -11,6 +11,7 @@ from triage.doctor import gpus
 from triage.doctor.chart import Chart
 from triage.doctor.gpus import Gpu
 from triage.doctor.processes import Run
+from triage.rendering.wording import plural
 from triage.report import Failure
 
 SHARED_MEMORY = "/dev/shm"
@@ -127,7 +128,14 @@ def check_kernel_log(chart: Chart, messages: Sequence[tuple[float, str]] | None)
         if (fault := chart.diagnose("kernel log", line)) and fault.category == "hardware":
             (failures if fault.action == "exclude-node" and age < _FRESH_SECONDS else warnings).append(fault)
     harmless = "none that points to the hardware" if latest else "none"
-    chart.conclude("xids", f"{harmless} in the last {_RECENT_SECONDS // 3600} hours", failures, warnings)
+    # The kernel keeps only so many messages, and none from before the last boot.
+    covered = min(now - min((when for when, _ in messages), default=now), _RECENT_SECONDS)
+    chart.conclude("xids", f"{harmless} in the last {_duration(covered)}", failures, warnings)
+
+
+def _duration(seconds: float) -> str:
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    return plural(hours, "hour") if hours else plural(max(minutes, 1), "minute")
 
 
 def _amount(mib: int) -> str:
