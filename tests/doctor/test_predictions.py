@@ -46,6 +46,7 @@ miss = { torch = "2.8.0" }
         (f"{H100}\ntorch==2.8.0a0+5228986\ntorchvision==0.22.0a0\ntransformer-engine==2.1.0\ndeepspeed==0.14.5", []),
         (f"GPU: NVIDIA GB10\n{DRIVER_13}\ntorch==2.8.0+cu128", []),
         ("GPU: NVIDIA GeForce RTX 4090\ntorch==2.0.1+cu117", []),
+        (f"{H100}\ntorch==2.6.0\ntorchaudio==2.5.1", []),
         ("GPU: none found\ntorch==2.8.0+cpu", []),
     ],
 )
