@@ -36,6 +36,11 @@ def test_wheel_index_fits_the_gpu_and_the_driver(facts, index):
     assert worked_out(**facts).values.get("torch_index") == index
 
 
+@pytest.mark.parametrize(("torch", "index"), [("2.8.0+cpu", "cpu"), ("2.5.1+cu121", "cu121"), ("2.8.0", "cu128")])
+def test_a_pinned_torch_is_sought_on_its_own_index(torch, index):
+    assert worked_out(torch=torch, compute_capability="12.0").values["own_torch_index"] == index
+
+
 @pytest.mark.parametrize(
     ("facts", "findings"),
     [

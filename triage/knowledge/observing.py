@@ -19,6 +19,7 @@ FAILURE_VALUES = (
     *(
         "script",
         "torch_index",
+        "own_torch_index",
         "raised_in",
         "in_library",
         "activity",

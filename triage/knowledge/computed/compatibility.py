@@ -20,6 +20,7 @@ def work_out(context: FindingContext) -> None:
     _architecture_against_toolkit(context, stated)
     _driver_against_runtime(context, stated)
     _choose_torch_index(context)
+    _find_own_torch_index(context)
     _compiler_against_toolkit(context, stated)
     _feature_against_gpu(context)
 
@@ -102,6 +103,13 @@ def _choose_torch_index(context: FindingContext) -> None:
     installed = "cu" + "".join(map(str, release(context.fact("torch_cuda") or "")[:2]))
     if fitting:
         context.values["torch_index"] = installed if installed in fitting else fitting[0]
+
+
+def _find_own_torch_index(context: FindingContext) -> None:
+    """A version such as 2.8.0+cu126 is on one index only, so a command that pins it must name that one."""
+    build = re.search(r"\+(cpu|cu\d+|rocm[\d.]+)$", context.fact("torch") or "")
+    if index := build[1] if build else context.values.get("torch_index"):
+        context.values["own_torch_index"] = index
 
 
 def _compiler_against_toolkit(context: FindingContext, stated: dict[str, str]) -> None:
