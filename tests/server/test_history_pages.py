@@ -1,5 +1,6 @@
 """Hosts, rows that look alike, long lists, and what is left after expiry."""
 
+import html
 import re
 import time
 
@@ -71,8 +72,10 @@ def test_a_host_lists_its_scanned_jobs_once_and_no_link_dies_with_their_results(
     (jobs / "ran.out").write_text(ran_on("node07") + ran_on("node08") + unknown_error("hinge"))
     (jobs / "healthy.out").write_text(ran_on("node07") + ran_on("node09"))
     run_triage("scan", jobs, "--db", tmp_path / "triage.db", "--workers", "1")
+    title = triage.analyze(jobs / "began.out").failures[0].cause.title
     for results in (2, 0):
         page = client.get("/hosts/node07")
+        assert title in html.unescape(page.text)
         assert [page.text.count(name) for name in ("began.out", "ran.out", "healthy.out")] == [1, 1, 0]
         assert re.findall(r"<dd>(\d+)", page.text) == ["1", "1", "3"]
         assert len(links(page, "/r/")) == results and "the hinge is bent" in page.text

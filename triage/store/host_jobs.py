@@ -48,7 +48,8 @@ def failed_jobs(db: Database, spellings: Collection[str], limit: int, offset: in
     rows = db.execute(
         f"""select ifnull(j.name, r.name), r.key, ifnull(r.source, 'scan'), page.seen, ifnull(f.host, j.origin_host),
                 ifnull(f.fingerprint, j.fingerprint),
-                coalesce(iif(f.confidence = 'known', f.cause_title, f.title), g.title, j.fingerprint)
+                coalesce(iif(f.confidence = 'known', f.cause_title, f.title),
+                    iif(j.confidence = 'known', j.cause_title, null), j.title, g.title, j.fingerprint)
             from ({_FAILED} order by seen desc, failure desc, job desc limit :limit offset :offset) page
             left join scanned_jobs j on j.id = job
             left join scanned_failures g on (g.root, g.fingerprint) = (j.root, j.fingerprint)
