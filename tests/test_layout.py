@@ -16,6 +16,7 @@ HELPERS = {
     "triage.reading.decoding",
     "triage.reading.grouping",
     "triage.reading.hosts",
+    "triage.reading.sifting",
     "triage.reading.sources",
 }
 

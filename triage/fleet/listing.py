@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from triage.engine import Knowledge
 from triage.errors import InputError
-from triage.matching.signatures import Signatures
 from triage.reading import grouping, sifting
 from triage.reading.sources import entries, may_be_log
 
@@ -59,14 +59,14 @@ def locate(folder: str) -> str:
     return os.path.realpath(folder)
 
 
-def parts(root: str, database: str, recursive: bool, remarks: Remarks, signatures: Signatures) -> Iterator[Part]:
+def parts(root: str, database: str, recursive: bool, remarks: Remarks, knowledge: Knowledge) -> Iterator[Part]:
     """Hidden files and the database's own are no jobs."""
     own = {os.path.realpath(database) + suffix for suffix in ("", "-wal", "-shm", "-journal")}
     remote = _OBJECT_STORAGE.match(root)
 
     def with_exports(found: Iterable[Part]) -> Iterator[Part]:
         for part in found:
-            is_export = part.problem == _NAMED_UNLIKE_LOG and sifting.is_export(part.paths[0], signatures)
+            is_export = part.problem == _NAMED_UNLIKE_LOG and sifting.is_export(part.paths[0], knowledge.signatures)
             yield replace(part, problem=None, is_export=True) if is_export else part
 
     try:

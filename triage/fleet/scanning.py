@@ -48,16 +48,16 @@ def scan(
     recursive: bool = False,
 ) -> Summary:
     root, folders = listing.locate(folder), [path.resolve() for path in corpus or configured_folders()]
-    signatures = load_knowledge(folders).signatures
+    knowledge = load_knowledge(folders)
     with (
         closing(_pool(ray, folders, root, worker_count)) as pool,
         closing(open_database(database, folders)) as db,
         damage.as_input_error(database),
     ):
         try:
-            ledger = Ledger(db, root, release.digest(folders), signatures.mask_secrets)
+            ledger = Ledger(db, root, release.digest(folders), knowledge.signatures.mask_secrets)
             remarks = listing.Remarks()
-            total, done = ledger.begin(listing.parts(root, os.fspath(database), recursive, remarks, signatures)), 0
+            total, done = ledger.begin(listing.parts(root, os.fspath(database), recursive, remarks, knowledge)), 0
             for results in batches.results(pool, ledger.batches(total // (_BATCHES_PER_WORKER * pool.size))):
                 ledger.record(results)
                 done += len(results)
