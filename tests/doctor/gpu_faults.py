@@ -63,7 +63,7 @@ class Scenario:
 RANKS = {"sitecustomize.py": OWN_HOST_ID}
 SCENARIOS = [
     Scenario("healthy", None),
-    Scenario("healthy-again", None),
+    Scenario("prolog", None, prelude="import os\ndel os.environ['PATH']"),
     Scenario("short-of-time", None, options=("--timeout", "6")),
     Scenario("two-ranks", None, files=RANKS, prelude=TWO_RANKS),
     Scenario("half-held", None, held=0.5),

@@ -14,7 +14,8 @@ import pytest
 from tests.doctor.conftest import H100
 from triage import Report, limits
 from triage.data import locations
-from triage.doctor import probing
+from triage.doctor import gpus, probing
+from triage.jobs.processes import is_alive
 
 RTX_5090, T4 = ("NVIDIA GeForce RTX 5090", 12, 0), ("Tesla T4", 7, 5)
 OTHER_TORCH = "raise ImportError('/site/flash_attn_2_cuda.so: undefined symbol: _ZN3c104cuda9SetDeviceEi')"
@@ -169,7 +170,14 @@ def test_a_hang_on_the_gpu_fails_a_slow_import_does_not_and_no_process_is_left(m
     assert (report["causes"], report["exit"]) == (["first-collective-carries-no-data"], 13)
     assert report["results"]["import vllm"] == "not checked"
     left = [one for one in psutil.process_iter(["cmdline"]) if machine.python in (one.info["cmdline"] or ())]
-    assert [one for one in psutil.wait_procs(left, timeout=30)[1] if one.status() != psutil.STATUS_ZOMBIE] == []
+    assert not any(map(is_alive, psutil.wait_procs(left, timeout=30)[1]))
+
+
+def test_probes_find_the_systems_programs_in_a_prolog_that_has_no_path(machine, monkeypatch):
+    monkeypatch.setattr(gpus, "QUERY", ("/no/such/nvidia-smi",))
+    monkeypatch.delenv("PATH")
+    machine.package("triton", code="import os, shutil; assert shutil.which('sh', path=os.environ['PATH'])")
+    assert machine.doctor()["results"]["import triton"] == "passed"
 
 
 def test_a_short_time_limit_makes_no_hang(machine):

@@ -153,6 +153,8 @@ class Prober:
         # With the job's own cache, Triton would compile only once.
         folders = {"TMPDIR": self._scratch, "TRITON_CACHE_DIR": self._scratch} if self._scratch else {}
         env = folders | {"NCCL_DEBUG": os.environ.get("NCCL_DEBUG", "WARN")}
+        # A Slurm prolog has no PATH, and without one Triton's compiler finds no linker.
+        env["PATH"] = os.environ.get("PATH") or os.defpath
         command = [self._python, SCRIPT, *probe.arguments]
         try:
             return self._processes.run(command, env=env)
@@ -191,7 +193,7 @@ class Prober:
         """An import may merely be slow, as on a network file system. A GPU that is silent this long is not."""
         chart = self._chart
         if run.seconds_working < max(HANG_SECONDS, self._processes.seconds / 2):
-            reason = f"not finished after {run.seconds:.0f} s" if run.seconds else "no time was left"
+            reason = f"not finished after {run.seconds:.0f} s" if run.seconds >= 1 else "no time was left"
             chart.note(probe.name, "not checked", f"{reason}; raise --timeout")
             return
         failures, _ = chart.foretell({"hung": probe.name})
