@@ -1,3 +1,6 @@
+import base64
+import hashlib
+
 import pytest
 
 import triage
@@ -76,3 +79,13 @@ def test_a_team_adds_a_name(tmp_path):
 
 def test_an_entity_for_an_unseen_character_does_not_split_a_token():
     assert first(traceback(f"RuntimeError: refused hf_Ab3&#8203;{MIXED}")).primary.text == "RuntimeError: refused ***"
+
+
+@pytest.mark.parametrize("before", [0, 2])
+@pytest.mark.parametrize("error", ["ValueError: " + "no " * words for words in (5, 18, 22, 36)])
+def test_a_key_is_masked_in_a_log_that_looks_wrapped_and_without_its_first_line(before, error):
+    rows = [base64.b64encode(hashlib.sha384(bytes([row])).digest()).decode() for row in range(26)]
+    key = ["-----BEGIN RSA PRIVATE KEY-----", *rows, "Zq8vN2xLk7Rw==", "-----END RSA PRIVATE KEY-----"]
+    log = "loading the configuration\n" + "\n".join(key[before:]) + "\n" + traceback(error)
+    shown = triage.analyze(text=log, digest=True).model_dump_json()
+    assert [row for row in key[1:-1] if row in shown] == [] and "loading the configuration" in shown

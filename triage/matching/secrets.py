@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from triage.matching.signatures import Phrase
 
 # Raise it when more is masked, so that databases mask what they hold again.
-VERSION = 2
+VERSION = 3
 MASK = "***"
 Span = tuple[int, int]
 # From a pattern's matches in the line at an index, to each secret's line and span.
@@ -54,6 +54,8 @@ _SYLLABLES = (
 )
 _KEY_LINE = r"(?<![\w+/])(?P<part>[A-Za-z0-9+/]{8,}={0,2}|[A-Za-z0-9+/]+={1,2})(?:\\n)?[^\w+/]*$"
 _LAST_KEY_LINE = r"^[^\w+/]*(?P<part>[A-Za-z0-9+/]+)[^\w+/]*$"
+# Full lines of a key. Where a narrow log was taken for a wrapped one, several share a line, with spaces between.
+_KEY_RUN = r"(?<![\w+/])[A-Za-z0-9+/]{40,}={0,2}(?: [A-Za-z0-9+/]+={0,2}(?![^\s-]))*"
 _ONE_DIGIT = bytes.maketrans(b"0123456789", b"7" * 10)
 
 
@@ -93,10 +95,13 @@ class Secrets:
                     harmless.add(form)
                 for line, span in finder(matches, lines, index):
                     found.setdefault(line, []).append(span)
-        for pattern in self._phrase("key-block").patterns:
-            for index, _ in haystack.matches(pattern):
-                for line, span in self._key_block(lines, index):
-                    found.setdefault(line, []).append(span)
+        begins, ends = (
+            {index for pattern in self._phrase(name).patterns for index, _ in haystack.matches(pattern)}
+            for name in ("key-block", "key-block-end")
+        )
+        for first in begins | {top for end in ends if (top := _top_of_key(lines, end)) is not None}:
+            for line, span in self._key_block(lines, first):
+                found.setdefault(line, []).append(span)
         return found
 
     def _of_form(self, matches: list[Match], lines: Sequence[str], index: int) -> Iterator[tuple[int, Span]]:
@@ -157,13 +162,28 @@ class Secrets:
         """A key that was pasted without its last line ends where the words begin again."""
         for index in range(first, min(first + _KEY_LINES, len(lines))):
             text = lines[index]
+            runs = [run.span() for run in re.finditer(_KEY_RUN, text.partition("-----END")[0])]
+            yield from ((index, span) for span in runs)
             if "-----END" in text:
                 return
-            if index == first or not text.strip("> \t") or self._phrase("key-header").search(text):
+            if runs or index == first or not text.strip("> \t") or self._phrase("key-header").search(text):
                 continue
             if not (found := re.search(_KEY_LINE, text) or re.search(_LAST_KEY_LINE, text)):
                 return
             yield index, found.span("part")
+
+
+def _top_of_key(lines: Sequence[str], end: int) -> int | None:
+    """The part of a log that is read may begin within a key. Its last line may be a short one."""
+    top = None
+    for index in range(end, max(-1, end - _KEY_LINES), -1):
+        if re.search(_KEY_RUN, lines[index]):
+            top = index
+        elif index < end - 1:
+            break
+        if "-----BEGIN" in lines[index]:
+            return None
+    return top
 
 
 def without(text: str, spans: Sequence[Span]) -> str:
