@@ -1,5 +1,6 @@
 """The Python interface: exceptions as input, and reports that show themselves."""
 
+import io
 import traceback
 
 import pytest
@@ -46,8 +47,30 @@ def test_any_raised_exception_is_a_failure(error):
 
 def test_an_exception_that_was_never_raised_is_never_ok():
     assert triage.analyze(RuntimeError("CUDA error: out of memory")).failures[0].category == "gpu-memory"
-    with pytest.raises(triage.InputError, match="no traceback"):
-        triage.analyze(Stalled("no data"))
+    assert triage.analyze(MemoryError()).failures[0].category == "host-resources"
+    assert triage.analyze(KeyboardInterrupt()).outcome == "stopped"
+    with pytest.raises(triage.InputError, match="once it is raised"):
+        triage.analyze(type("stalled", (Exception,), {})("no data"))
+
+
+@pytest.mark.parametrize("raised", [caught, lambda error: error])
+@pytest.mark.parametrize(("module", "place"), [("__main__", ""), ("train", "main.<locals>.")])
+def test_the_message_of_ones_own_exception_is_the_error(module, place, raised):
+    kind = type("Stalled", (Exception,), {"__module__": module, "__qualname__": f"{place}Stalled"})
+    error = kind("no data" + "\0\1\2" * 99)
+    error.add_note("while reading shard 7")
+    report = triage.analyze(raised(error))
+    assert report.failures[0].primary.text.startswith(f"{module}.Stalled: no data") and "shard 7" in report.to_brief()
+
+
+def test_only_an_exit_with_a_status_is_a_failure():
+    assert [triage.analyze(caught(SystemExit(code))).status for code in (0, None, 3)] == ["ok", "ok", "failed"]
+
+
+@pytest.mark.parametrize("source", [None, ValueError, (None, None, None), ("a.log", "b.log"), io.StringIO("text")])
+def test_what_is_no_source_gets_an_error_that_says_what_is(source):
+    with pytest.raises(triage.InputError, match="binary"):
+        triage.analyze(source)
 
 
 def test_a_secret_in_an_exception_is_masked():

@@ -72,12 +72,14 @@ def analyze(
         given += source if isinstance(source, list) else [source]  # type: ignore[list-item]
     if text is not None:
         given.append(text.encode(errors="replace"))
+    if given and all(isinstance(source, SystemExit) and not source.code for source in given):
+        return Report(status="ok", outcome="finished")
     if not (given or ended):
         raise InputError("no input: give a path, a stream or text")
     knowledge = corpus if isinstance(corpus, Knowledge) else load_knowledge(corpus)
     report, logs = _analyze(knowledge, given, env, facts, progress, ended)
     if not report.failures and any(isinstance(source, BaseException) for source in given):
-        raise Inconclusive("this exception has no traceback, and its words show no failure: pass it once it is raised")
+        raise Inconclusive("this exception's words show no failure: pass it once it is raised, with its traceback")
     if digest:
         from triage.reporting.digest import condense
 

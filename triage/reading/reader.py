@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from triage import limits
 from triage.errors import AllEmpty, InputError
 from triage.matching.signatures import Signatures
-from triage.reading import attempts, documents, ranks
+from triage.reading import attempts, documents, exceptions, ranks
 from triage.reading.archives import Peekable, Unpacker
 from triage.reading.decoding import NotText, chunks, printable_line
 from triage.reading.exports.restoring import Exports
@@ -41,7 +42,7 @@ class JobReader:
 
     def read(self, sources: Sequence[Source], required: bool = True) -> Job:
         """With `required`, it is an error if they hold no text at all."""
-        found = [entry for source in sources for entry in entries(source)]
+        found = [entry for source in sources for entry in entries(self._as_text(source))]
         if len(found) > limits.FILES_PER_JOB:
             raise InputError(f"{len(found):,} files are over the limit of {limits.FILES_PER_JOB:,} for one job")
         self._bytes_expected = sum(entry.size for entry in found)
@@ -63,6 +64,11 @@ class JobReader:
         self._exports.add_hosts()
         self._number_namesakes()
         return self._job
+
+    def _as_text(self, source: Source) -> Source:
+        if not isinstance(source, BaseException):
+            return source
+        return "exception", io.BytesIO(exceptions.printed(source, self._signatures).encode())
 
     def _number_namesakes(self) -> None:
         """Later stages find a file by its name. This comes last, since a name may give a rank."""

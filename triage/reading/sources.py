@@ -6,12 +6,11 @@ import io
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from typing import IO, cast
 
 from triage import limits
 from triage.errors import InputError
@@ -55,14 +54,10 @@ def entries(source: Source) -> Iterator[Entry]:
         yield source
     elif isinstance(source, bytes):
         yield Entry("log", partial(io.BytesIO, source), size=len(source))
-    elif isinstance(source, BaseException):
-        # Read as Python would print it, it gets the answer and the fingerprint that it has in a log.
-        printed = "".join(traceback.format_exception(source)).encode(errors="replace")
-        yield Entry("exception", partial(io.BytesIO, printed), size=len(printed))
-    elif isinstance(source, tuple):
-        yield Entry(source[0], lambda: nullcontext(source[1]))
+    elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[1], "read"):
+        yield _stream(*source)
     elif not isinstance(source, str | os.PathLike):
-        yield Entry("log", lambda: nullcontext(source))
+        yield _stream("log", source)
     elif source == "-":
         yield Entry("stdin", lambda: nullcontext(sys.stdin.buffer))
     elif _REMOTE.match(path := os.fspath(source)):
@@ -75,6 +70,15 @@ def entries(source: Source) -> Iterator[Entry]:
 
 def natural_order(name: str) -> list[str]:
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _stream(name: str, stream: object) -> Entry:
+    if isinstance(stream, io.TextIOBase):
+        raise InputError("a stream must be binary: open the file with 'rb', or pass its text as `text`")
+    if not hasattr(stream, "read"):
+        given = type(stream).__name__
+        raise InputError(f"give a path, bytes, a binary stream, an exception or a list of those, not this {given}")
+    return Entry(name, lambda: nullcontext(cast(IO[bytes], stream)))
 
 
 def _file(path: str, named: bool) -> Entry:
