@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import triage
 from tests.logs import ILLEGAL, LAB, OOM, on_rank, steps, timeout, traceback
-from tests.masking.samples import HEX
+from tests.masking.samples import BASE64, HEX
 from triage.cli.main import dispatch
 from triage.limits import BRIEF_CHARS
 from triage.reading.decoding import printable
@@ -122,3 +122,15 @@ def test_a_stored_report_gives_the_same_brief(digest):
     report = triage.analyze(text=steps(9) + traceback(ILLEGAL), digest=digest)
     stored = triage.Report.model_validate(json.loads(report.model_dump_json()))
     assert stored.to_brief() == report.to_brief() and ILLEGAL in log_lines(stored.to_brief())[13]
+
+
+def test_files_that_were_only_counted_keep_their_ranks(tmp_path):
+    for rank in range(100):
+        (tmp_path / f"rank{rank}.log").write_text(steps(3) + (traceback(OOM) if rank == 70 else timeout(rank)))
+    text = triage.analyze(tmp_path, digest=True).to_brief()
+    for wanted in "- ranks 0-99 last printed", "of 403 in 100 files", "[x99, ranks 0-69, 71-99]":
+        assert wanted in text
+
+
+def test_a_line_of_encoded_data_is_left_out():
+    assert BASE64 not in brief(f"{BASE64 * 2}\n" + traceback(ILLEGAL))

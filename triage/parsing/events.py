@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from triage.matching.rules import EXCEPTION_STANDING, Rule, Standing, Tells
@@ -97,7 +97,10 @@ class Event:
 
 
 def ranks_of(events: Iterable[Event]) -> set[int]:
-    lines = [event.line for event in events]
+    return ranks_of_lines([event.line for event in events])
+
+
+def ranks_of_lines(lines: Sequence[Line]) -> set[int]:
     # The lines of one file share one mapping, which may hold thousands of ranks.
     echoed = {id(line.echo_ranks): line.echo_ranks for line in lines if line.echo_ranks}
     return {line.rank for line in lines if line.rank is not None}.union(*echoed.values())

@@ -20,7 +20,7 @@ from triage.causality.history import History
 from triage.causality.progress import counters_of, main_counter
 from triage.matching.rules import Tells
 from triage.matching.signatures import Signatures
-from triage.parsing.events import Event
+from triage.parsing.events import Event, ranks_of_lines
 from triage.reading.lines import Line
 from triage.reading.ranks import as_ranges
 from triage.reading.shapes import shape_of
@@ -39,6 +39,8 @@ _TABLE_ROWS = 10
 # Added to a line's count of words, so that a sentence outranks a lone word that is just as rare.
 _WORDS_OF_A_SENTENCE = 8
 _WORD, _NAME = re.compile(r"[A-Za-z]{3,}"), re.compile(r"\b[A-Za-z][A-Za-z\d]{0,40}_\w{1,60}")
+# It tells a reader nothing, and may be one line of a key whose marks were not parsed.
+_ENCODED = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z\d+/]{60,}={0,2}")
 _PACKAGES = re.compile(r"[^\s\"'(]{1,300}/(?:site|dist)-packages/")
 
 Place = tuple[History, int]
@@ -88,9 +90,14 @@ def condense(logs: Sequence[History], failures: Sequence[Failure], signatures: S
         last_step=cite(counter.line) if counter else None,
         first_errors=rank_differences.first_errors(logs, signatures),
         last_words=rank_differences.last_words(logs, trouble),
-        files=len(logs),
-        length=sum(log.lines[-1].number for log in logs),
+        files=sum(map(_copies, logs)),
+        length=sum(log.lines[-1].number * _copies(log) for log in logs),
     )
+
+
+def _copies(log: History) -> int:
+    """How many files it stands for. Those that were only counted echo each of its lines."""
+    return 1 + min(line.echoes for line in log.lines)
 
 
 class _Picker:
@@ -121,6 +128,8 @@ class _Picker:
         text = log.lines[index].text.strip()
         if text in self._texts or self._variants[log.shape_at(index)] >= queue.variants:
             return False
+        if _ENCODED.fullmatch(text):
+            return False
         if queue.prefixed and self._signatures["native-frame"].search(text):
             return False
         return any(map(str.isalnum, text))
@@ -132,7 +141,7 @@ class _Picker:
         self._texts.add(line.text.strip())
         self._variants[shape] += 1
         text = " ".join((line.raw if queue.prefixed else line.text).split())
-        ranks = {other.rank for other in alike if other.rank is not None}.union(line.echo_ranks or ())
+        ranks = ranks_of_lines(alike)
         return DigestLine(
             text=clip(_PACKAGES.sub(self._package_folder, clip(text, 2 * queue.chars)), queue.chars),
             file=line.file,

@@ -30,6 +30,9 @@ def last_words(logs: Sequence[History], trouble: Mapping[History, int]) -> list[
     """What each printed last before its file's trouble began."""
     lines = (log.lines[index] for log in logs for index in log.plain if log.start <= index < trouble[log])
     last = {line.rank: line for line in lines if line.rank is not None}
+    for line in list(last.values()):
+        # The ranks of files that were counted as copies of this one.
+        last |= dict.fromkeys((line.echo_ranks or {}).keys() - last.keys(), line)
     return _grouped(last, shape_of) if len(last) > 1 else []
 
 
