@@ -101,7 +101,24 @@ def test_the_middle_of_a_private_key_is_masked(call, logs):
 def test_long_lines_are_cut_around_the_one_asked_for(call, logs):
     (logs / "wide.log").write_text(("word " * 300 + "\n") * 300)
     shown = call("read_lines", path="wide.log", line=150, before=100, after=100)
-    assert "\n150| " in shown and "left out" in shown and len(shown) < BRIEF_CHARS + 100
+    assert "\n150| " in shown and "left out" in shown and len(shown) <= BRIEF_CHARS
+
+
+def test_the_line_asked_for_is_shown_further_than_its_neighbours(call, logs):
+    (logs / "config.log").write_text("".join("word " * 1000 + f"end{n}\n" for n in (1, 2)))
+    shown = call("read_lines", path="config.log", line=2)
+    assert "end2" in shown and "end1" not in shown
+
+
+def test_redraws_do_not_crowd_out_the_error_that_ends_their_line(call, logs):
+    (logs / "bar.log").write_text(
+        "start\n" + "".join(f"\rbatch {n} of 3000" for n in range(3000)) + f"\r{ILLEGAL}\nend\n"
+    )
+    assert call("read_lines", path="bar.log", line=2) == f"1| start\n2| batch 2999 of 3000\n2| {ILLEGAL}\n3| end"
+
+
+def test_a_name_without_its_folder_is_told_where_it_was_sought(call, logs):
+    assert f"in {logs}; give its whole path" in call("read_lines", refused=True, path="rank1.log", line=1)
 
 
 @pytest.mark.parametrize("path", ["../logs-private/x.log", "{outside}/x.log", "link.log", "linked/x.log", "job", "hop"])

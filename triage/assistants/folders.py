@@ -33,8 +33,13 @@ class AllowedFolders:
         if os.path.isdir(path):
             self._check_links(path, set())
         elif not os.path.isfile(path):
-            raise InputError(f"{given}: no such file or folder")
+            raise self.missing(given)
         return str(path)
+
+    def missing(self, given: str) -> InputError:
+        """A brief names a job's files without their folder, so the error tells where it looked."""
+        start = "" if os.path.isabs(given) else f" in {self.folders[0]}; give its whole path"
+        return InputError(f"{given}: no such file or folder{start}")
 
     def _check_links(self, top: Path, visited: set[Path]) -> None:
         visited.add(top)

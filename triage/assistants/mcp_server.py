@@ -1,10 +1,12 @@
 """The engine as tools of the Model Context Protocol. All of them only read."""
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from functools import wraps
 from importlib import metadata
+from itertools import groupby
 from typing import Annotated
 
 from mcp.server import MCPServer
@@ -17,6 +19,7 @@ from triage.assistants.folders import AllowedFolders
 from triage.reading.decoding import printable_line
 from triage.rendering import comparison
 from triage.rendering.wording import clip
+from triage.report import Evidence
 
 _INSTRUCTIONS = (
     "Finds what broke first in the log of a GPU job (PyTorch, NCCL, CUDA, Slurm, vLLM and the like). Call `diagnose`"
@@ -24,6 +27,10 @@ _INSTRUCTIONS = (
 )
 _READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
 _MOST_LINES_AROUND, _LINE_CHARS, _WIDTH = 200, 1000, 120
+# The line that was asked for may be a whole configuration.
+_ASKED_LINE_CHARS = 12_000
+_LEFT_OUT = "({} further lines left out for size)"
+_WORD = re.compile(r"[A-Za-z]+")
 
 PathArgument = Annotated[str, Field(description="Absolute, or relative to the first readable folder")]
 Around = Annotated[int, Field(ge=0, le=_MOST_LINES_AROUND)]
@@ -48,13 +55,19 @@ class _Tools:
         file = self._folders.locate(path)
         holder = next(place for place in (file, *file.parents) if os.path.exists(place))
         if os.path.isdir(holder):
-            raise InputError(f"{path}: {'a folder; name one file' if holder == file else 'no such file'}")
+            raise InputError(f"{path}: a folder; name one file") if holder == file else self._folders.missing(path)
         numbers = range(max(1, line - before), line + after + 1)
         found = engine.passage(self._folders.admit(str(holder)), str(file), numbers, self._corpus)
         if all((evidence.line or 0) < line for evidence in found):
             raise InputError(f"{path}: it ends before line {line:,}")
-        shown = [f"{evidence.line}| {clip(evidence.text, _LINE_CHARS)}" for evidence in found]
-        return _within_limit(shown, next(at for at, evidence in enumerate(found) if (evidence.line or 0) >= line))
+        found = _without_redraws(found)
+        # Of one line's parts the last, since an error follows the progress bar that it broke into.
+        middle = max((at for at, evidence in enumerate(found) if (evidence.line or 0) <= line), default=0)
+        shown = [
+            f"{evidence.line}| {clip(evidence.text, _ASKED_LINE_CHARS if at == middle else _LINE_CHARS)}"
+            for at, evidence in enumerate(found)
+        ]
+        return _within_limit(shown, middle)
 
     def compare_runs(self, good: PathArgument, bad: PathArgument) -> str:
         """Tells what changed between a run that worked and one that did not: versions, settings, hosts, new lines.
@@ -73,15 +86,21 @@ class _Tools:
         return clip(found.to_text(_WIDTH), limits.BRIEF_CHARS)
 
 
+def _without_redraws(parts: list[Evidence]) -> list[Evidence]:
+    """One line may hold thousands of redraws of a counter. The last tells all."""
+    alike = groupby(parts, lambda part: (part.line, _WORD.findall(part.text)))
+    return [list(redraws)[-1] for _, redraws in alike]
+
+
 def _within_limit(lines: list[str], middle: int) -> str:
     """Drops the lines that are furthest from the middle one, and says so."""
     start, end, size = 0, len(lines), sum(len(line) + 1 for line in lines)
-    while size > limits.BRIEF_CHARS:
+    while size > limits.BRIEF_CHARS - len(_LEFT_OUT.format(len(lines))):
         if middle - start > end - 1 - middle:
             size, start = size - len(lines[start]) - 1, start + 1
         else:
             size, end = size - len(lines[end - 1]) - 1, end - 1
-    cut = [f"({len(lines) - (end - start)} further lines left out for size)"] * (end - start < len(lines))
+    cut = [_LEFT_OUT.format(len(lines) - (end - start))] * (end - start < len(lines))
     return "\n".join(lines[start:end] + cut)
 
 

@@ -33,7 +33,7 @@ class PassageReader(JobReader):
         except InputError:
             if not self._names or self._file in self._names:
                 raise
-            raise InputError(f"{self._file}: name one of the logs in it, such as {self._names[0]}") from None
+            raise InputError(f"{self._file}: no such log; name one in the file, such as {self._names[0]}") from None
         return [line for lines in files for line in lines if line.number in self._wanted]
 
     def _read_text(self, name: str, parts: Iterator[bytes]) -> None:
