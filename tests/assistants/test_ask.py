@@ -13,8 +13,8 @@ from triage.cli.main import dispatch
 KEY = "team-key-for-tests"
 
 
-def completion(text):
-    return 200, json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
+def completion(text, ending="stop"):
+    return 200, json.dumps({"choices": [{"message": {"content": text}, "finish_reason": ending}]})
 
 
 class Model(BaseHTTPRequestHandler):
@@ -41,6 +41,8 @@ class Model(BaseHTTPRequestHandler):
 def model(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
         server.asked, server.models, server.reply = [], ["team-model"], completion("Lower the batch size.")
+        # A client that has given up closes the connection, and the complaint would land in a later test's output.
+        server.handle_error = lambda *_: None
         server.may_answer = threading.Event()
         server.may_answer.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -98,7 +100,10 @@ def test_the_reply_stays_text(model, run):
 @pytest.mark.parametrize(
     ("reply", "settings", "why"),
     [
-        ((401, f"wrong key {KEY}"), {}, "answered 401"),
+        ((401, f"wrong key {KEY}"), {}, "answered 401 (check TRIAGE_ASK_KEY)"),
+        (completion("<think>It may be", "length"), {}, "before it began to answer"),
+        (completion("fine"), {"TRIAGE_ASK_SECONDS": "nan"}, "a number above 0"),
+        (completion("fine"), {"TRIAGE_ASK_KEY": "“key”"}, "TRIAGE_ASK_KEY holds"),
         ((307, ""), {}, "answered 307"),
         ((200, "<html>"), {}, "not in OpenAI's form"),
         ((200, "x" * 2_000_000), {}, "over 1 MB"),
@@ -128,3 +133,8 @@ def test_of_several_models_the_user_chooses(model, run, monkeypatch):
     assert "TRIAGE_ASK_MODEL to one of the server's models: small, large" in run("--ask")[2] and not model.asked
     monkeypatch.setenv("TRIAGE_ASK_MODEL", "large")
     assert "not verified (large)" in run("--ask")[1]
+
+
+def test_a_placeholder_for_a_key_leaves_the_reply_readable(model, run, monkeypatch):
+    monkeypatch.setenv("TRIAGE_ASK_KEY", "a")
+    assert "Lower the batch size." in run("--ask")[1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ _SECONDS, _CONNECT_SECONDS = 120, 10
 # Leaves a reasoning model room to think before it answers.
 _REPLY_TOKENS = 2048
 _REPLY_BYTES, _OPINION_CHARS, _REASON_CHARS = limits.MB, 6000, 200
+_ADVICE: dict[int, str] = {httpx.codes.UNAUTHORIZED: " (check TRIAGE_ASK_KEY)"}
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
@@ -62,11 +64,15 @@ def ask(brief: str, mask_secrets: Callable[[str], str]) -> Opinion:
     try:
         seconds = float(os.environ.get("TRIAGE_ASK_SECONDS") or _SECONDS)
     except ValueError:
-        raise NoOpinion("TRIAGE_ASK_SECONDS must be a number") from None
+        seconds = 0
+    if not seconds > 0:
+        raise NoOpinion("TRIAGE_ASK_SECONDS must be a number above 0")
+    if not (key.isascii() and key.isprintable()):
+        raise NoOpinion("TRIAGE_ASK_KEY holds a character that no key has")
 
     def shown(text: str) -> str:
-        """A server may quote the key back."""
-        return mask_secrets(text.replace(key, "[masked]") if key else text)
+        """A server may quote the key back. One that checks none is often given a letter, which words hold too."""
+        return mask_secrets(re.sub(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", "[masked]", text) if key else text)
 
     try:
         model, choice = asyncio.run(asyncio.wait_for(_complete(address, key, brief), seconds))
@@ -78,9 +84,12 @@ def ask(brief: str, mask_secrets: Callable[[str], str]) -> Opinion:
     # A server with no parser for reasoning leaves it before the answer.
     answer = (choice.message.content or "").rpartition("</think>")[2]
     text = clip(shown("\n".join(map(printable, answer.strip().splitlines()))), _OPINION_CHARS)
+    cut_off = choice.finish_reason == "length"
+    if cut_off and (not text.strip() or text.startswith("<think>")):
+        raise NoOpinion(f"the model spent its {_REPLY_TOKENS:,} tokens before it began to answer")
     if not text.strip():
         raise NoOpinion("the model's reply was empty")
-    ending = " [cut off]" if choice.finish_reason == "length" else ""
+    ending = " [cut off]" * cut_off
     return Opinion(model=clip(shown(printable_line(model)), _REASON_CHARS), text=text + ending)
 
 
@@ -115,7 +124,9 @@ async def _call(client: httpx.AsyncClient, method: str, path: str, form: type[Re
             if len(body) > _REPLY_BYTES:
                 raise NoOpinion(f"the reply is over {_REPLY_BYTES // limits.MB} MB")
     if not response.is_success:
-        raise NoOpinion(f"the server answered {response.status_code}: {body.decode(errors='replace')}")
+        advice = " (redirects are not followed)" if response.is_redirect else _ADVICE.get(response.status_code, "")
+        said = body.decode(errors="replace").strip() or response.reason_phrase
+        raise NoOpinion(f"the server answered {response.status_code}{advice}: {said}")
     try:
         return form.model_validate_json(body)
     except ValidationError:
