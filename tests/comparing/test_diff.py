@@ -174,3 +174,56 @@ def test_a_side_that_cannot_be_read_gets_one_line(pair, capsys, tmp_path, monkey
         assert dispatch(["diff", good, bad]) == 2
         (line,) = capsys.readouterr().err.splitlines()
         assert why in line
+
+
+def test_a_line_that_srun_tore_is_no_change(pair):
+    rows = [f"[default0]:  {key} ........ transient" for key in ("first_mode", "warp_mode", "last_mode", "end_mode")]
+
+    def log(parts, ending):
+        return "".join(f"0: {part}\n" for part in parts) + ending
+
+    for cut in range(1, len(rows[1])):
+        torn = [rows[0], rows[1][:cut], rows[1][cut:], *rows[2:]]
+        assert changed(engine.compare(*pair(log(torn, DONE), log(rows, CRASH)))) == [], cut
+        found = engine.compare(*pair(log(rows, DONE), log(torn, CRASH)))
+        assert [line.text for line in found.new_lines] == ["KeyError: 'labels'"], cut
+    other = [row.replace("transient", "transient_error") if "warp" in row else row for row in rows]
+    assert [name for name, *_ in changed(engine.compare(*pair(log(rows, DONE), log(other, CRASH))))] == ["warp_mode"]
+
+
+def test_a_path_with_the_jobs_id_is_left_out_and_a_node_is_a_host(tmp_path):
+    def log(job, ending):
+        start = f"TRACES=/runs/{job}/traces\nRESUME=/runs/iter_{job + 5000}\nSLURMD_NODENAME=node{job}\n"
+        return write(tmp_path / f"{job}.out", start + ending)
+
+    found = engine.compare(log(4711, DONE), log(4712, CRASH))
+    assert [(change.name, change.kind) for change in found.changes] == [
+        ("resume", "setting"),
+        ("slurmd_nodename", "host"),
+    ]
+
+
+def test_the_runs_part_at_the_last_step_and_go_on_in_another_file(tmp_path):
+    write(tmp_path / "bad" / "1.out", STEPS)
+    write(tmp_path / "bad" / "1.err", CRASH)
+    parting = engine.compare(write(tmp_path / "good.log", DONE), str(tmp_path / "bad")).parting
+    assert (parting.shared.line, parting.bad.text) == (12, "KeyError: 'labels'")
+
+
+def test_frames_are_no_new_lines(pair):
+    frames = 'Stack of the loader:\n  File "/w/loader.py", line 3, in fetch\n    queue.receive()\n'
+    found = engine.compare(*pair(DONE, frames + STEPS + CRASH))
+    assert [line.text for line in found.new_lines] == ["KeyError: 'labels'", "Stack of the loader:"]
+
+
+def test_a_value_that_silent_runs_may_share_does_not_separate(tmp_path):
+    for n, start in enumerate(["layers=8\n"] * 2 + ["layers=4\n"] + [""] * 6):
+        write(tmp_path / f"{n + 100}.log", start + DONE)
+    write(tmp_path / "200.log", "layers=8\n" + CRASH)
+    assert changed(engine.compare(str(tmp_path), str(tmp_path))) == []
+
+
+def test_sides_that_are_swapped_or_the_same_are_pointed_out(pair):
+    good, bad = pair(DONE, CRASH)
+    assert "wrong way round" in engine.compare(bad, good).notes[0] and "same run" in engine.compare(bad, bad).notes[0]
+    assert engine.compare(good, bad).notes == []

@@ -32,6 +32,10 @@ def compare(names: Sequence[str], good: Runs, bad: Runs, notes: list[str], signa
         if left_out := len({*given} - {*kept_good, *kept_bad}):
             notes.append(f"{name}: {left_out} of {len(given)} runs are left out, as {why}.")
     good, bad = kept_good, kept_bad
+    if {*good} == {*bad}:
+        notes.append(f"Both sides are the same run{'s' * (len(good) > 1)}, so nothing can differ.")
+    elif all(run.report.failures for run in good) and not any(run.went_wrong for run in bad):
+        notes.append("Only the good side failed: the two may be the wrong way round.")
     if any(run.sampled for run in (*good, *bad)):
         notes.append("Of a large log, only the head, the tail and the lines around anything alarming are compared.")
     return Comparison(
@@ -109,6 +113,9 @@ def _change(name: str, kind: Kind, good: Counter[str | None], bad: Counter[str |
         after = [value for value, _ in bad.most_common() if value is not None]
     shown = _listed([value for value in after if value is not None]) or None
     good_runs, bad_runs = (sum(side[value] for value in after) for side in (good, bad))
+    # Also among the runs that state it: the others may differ only in printing less.
+    if bad_runs / bad.total() - good_runs / good.total() < _LEAST_SEPARATION:
+        return None
     return Change(name=name, good=usual[0], bad=shown, kind=kind, good_runs=good_runs, bad_runs=bad_runs)
 
 
@@ -166,9 +173,15 @@ def _parting(good: Run, bad: Run) -> Parting | None:
     file = Counter(bad.printed[words].line.file for words in shared).most_common(1)[0][0]
     last = next(words for words in reversed(shared) if bad.printed[words].line.file == file)
 
-    def next_of_its_own(run: Run, other: Run) -> Evidence | None:
-        at = run.printed[last].line
-        own = (line for words, (line, weight) in run.printed.items() if not _prints(other, words, weight))
+    def next_of_its_own(run: Run, other: Run, at: Evidence) -> Evidence | None:
+        own = (line for words, (line, weight, _) in run.printed.items() if not _prints(other, words, weight))
         return next((line for line in own if line.file == at.file and (line.line or 0) > (at.line or 0)), None)
 
-    return Parting(shared=bad.printed[last].line, good=next_of_its_own(good, bad), bad=next_of_its_own(bad, good))
+    reached = bad.printed[last].last
+    # The error may stand in another file.
+    primary = next((printed.line for printed in bad.printed.values() if printed.weight is Weight.PRIMARY), None)
+    return Parting(
+        shared=reached,
+        good=next_of_its_own(good, bad, good.printed[last].line),
+        bad=next_of_its_own(bad, good, reached) or (None if primary == reached else primary),
+    )

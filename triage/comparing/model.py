@@ -35,7 +35,7 @@ class NewLine(Evidence):
 
 
 class Parting(BaseModel):
-    shared: Evidence = Field(description="The last kind of line that the bad run reached and the good one has too")
+    shared: Evidence = Field(description="The bad run's last line of the last kind that the good one has too")
     good: Evidence | None = Field(description="The next line that only the good run has")
     bad: Evidence | None
 

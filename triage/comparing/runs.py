@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 from triage.causality.history import History
+from triage.comparing.mending import mended
 from triage.comparing.model import Kind
 from triage.knowledge.base import Knowledge
 from triage.matching.rules import Tells
@@ -27,6 +28,7 @@ _LINE_CHARS = 300
 _LINES_OF_A_BUSY_HOST = 100
 # What holds a digit is a number or an id.
 _WORD = re.compile(r"\b[^\W\d]{3,}\b")
+_JOB_ID = re.compile(r"\d{4,}")
 _HARDWARE = {"gpu", "compute_capability", "driver", "driver_cuda"}
 
 
@@ -67,6 +69,8 @@ class Printed(NamedTuple):
 
     line: Evidence
     weight: Weight
+    # The last line of its shape before the failure.
+    last: Evidence
 
 
 @dataclass(eq=False)
@@ -94,8 +98,9 @@ def describe(name: str, report: Report, logs: Sequence[History], knowledge: Know
     signatures = knowledge.signatures
     run = Run(name, report, _hosts(report, logs), any(log.lines[-1].offset for log in logs))
     for log in logs:
-        failure_at = _failure_at(log, report)
-        _read_lines(run, log, failure_at, _read_settings(run, log, failure_at, signatures), signatures)
+        failure_at, whole = _failure_at(log, report), mended(log.lines, signatures)
+        listings = _read_settings(run, log, whole, failure_at, signatures)
+        _read_lines(run, log, whole, failure_at, listings, signatures)
     _read_report(run, knowledge)
     return run
 
@@ -109,7 +114,7 @@ def describe_report(name: str, report: Report, knowledge: Knowledge) -> Run:
         # A message may be only part of its line, so it counts as new only if it has a word of its own.
         if quoted.line and (words := _words(text, knowledge.signatures)):
             line = Evidence(text=text, file=quoted.file, line=quoted.line)
-            run.printed.setdefault(words, Printed(line, Weight.ORDINARY))
+            run.printed.setdefault(words, Printed(line, Weight.ORDINARY, line))
     return run
 
 
@@ -138,42 +143,63 @@ def _kind_of(fact: Fact, signatures: Signatures) -> Kind:
     is_setting = any(setting["id"] == fact.name for _, setting in signatures.settings.entries)
     if not is_setting and signatures["version-number"].search(fact.value):
         return "version"
-    return "network" if signatures["of-the-network"].search(fact.name) else "setting"
+    return _kind_of_key(fact.name, signatures)
 
 
-def _read_settings(run: Run, log: History, failure_at: int, signatures: Signatures) -> set[int]:
+def _kind_of_key(key: str, signatures: Signatures) -> Kind:
+    if signatures["names-a-host"].search(key):
+        return "host"
+    return "network" if signatures["of-the-network"].search(key) else "setting"
+
+
+def _read_settings(
+    run: Run, log: History, whole: Mapping[int, str], failure_at: int, signatures: Signatures
+) -> set[int]:
     """Gives the indexes of the lines that list them."""
     candidates: set[int] = set()
     for indexes in log.shapes.values():
         wordings = {log.lines[index].text: index for index in reversed(indexes) if log.start <= index < failure_at}
         candidates.update(wordings.values() if len(wordings) <= _WORDINGS_OF_A_LISTING else ())
-    table = Listing()
+    candidates -= {index for index, text in whole.items() if not text}
+    table, job_ids = Listing(), set(_JOB_ID.findall(log.file.rpartition("/")[2]))
     for index in sorted(candidates):
-        if not (stated := list(_settings(log.lines[index].text, signatures))):
+        if not (stated := list(_settings(whole.get(index, log.lines[index].text), job_ids, signatures))):
             candidates.remove(index)
             table = Listing()
         listing = table if len(stated) == 1 else Listing()
         for key, text in stated:
             listing.keys.append(key)
-            kind: Kind = "network" if signatures["of-the-network"].search(key) else "setting"
-            value = text and Value(text, kind, _subject(key, signatures), listing)
+            value = text and Value(text, _kind_of_key(key, signatures), _subject(key, signatures), listing)
             if not value or run.values.setdefault(key, value).text != text:
                 run.varying.add(key)
     return candidates
 
 
-def _read_lines(run: Run, log: History, failure_at: int, listings: set[int], signatures: Signatures) -> None:
+def _read_lines(
+    run: Run, log: History, whole: Mapping[int, str], failure_at: int, listings: set[int], signatures: Signatures
+) -> None:
     errors = {event.end: event for event in log.errors}
-    firsts = (next((index for index in indexes if index >= log.start), None) for indexes in log.shapes.values())
+    # For the first line of each shape, the last one before the failure.
+    lasts: dict[int, int] = {}
+    for indexes in log.shapes.values():
+        if own := [index for index in indexes if index >= log.start]:
+            lasts[own[0]] = max((index for index in own if index < failure_at), default=own[0])
+
+    def cited(index: int) -> Evidence:
+        line = errors[index].line if index in errors else log.lines[index]
+        text = line.text if index in errors else whole.get(index, line.text)
+        return Evidence(text=text.strip()[:_LINE_CHARS], file=line.file, line=line.number)
+
     primaries = [(failure.primary.file, failure.primary.line) for failure in run.report.failures[:1]]
-    for index in sorted({*errors, *(first for first in firsts if first is not None)}):
-        event = errors.get(index)
-        line = event.line if event else log.lines[index]
-        text = line.text.strip()[:_LINE_CHARS]
+    for index in sorted({*errors, *lasts}):
+        event, first = errors.get(index), cited(index)
+        line, text = event.line if event else log.lines[index], first.text
         if event and (line.file, line.number) in primaries:
             weight = Weight.PRIMARY
-        elif signatures["line-differs-anyway"].search(text):
+        elif signatures["line-differs-anyway"].search(text) or signatures["frame"].search(text):
             continue
+        elif not event and line.text.startswith(" ") and signatures["frame"].search(cited(max(0, index - 1)).text):
+            continue  # A frame's source line.
         elif index > failure_at:
             weight = Weight.AFTERMATH
         elif (event and event.tells > Tells.WEAK) or signatures["warns"].search(f"{line.level or ''} {text}"):
@@ -183,7 +209,7 @@ def _read_lines(run: Run, log: History, failure_at: int, listings: set[int], sig
         run.vocabulary.update(_WORD.findall(text))
         words = _words(text, signatures)
         if words and (words not in run.printed or weight > run.printed[words].weight):
-            run.printed[words] = Printed(Evidence(text=text, file=line.file, line=line.number), weight)
+            run.printed[words] = Printed(first, weight, cited(lasts.get(index, index)))
 
 
 def _words(text: str, signatures: Signatures) -> Words:
@@ -200,7 +226,7 @@ def _failure_at(log: History, report: Report) -> int:
     return next((event.start - 1 for event in log.errors if event.deadly), log.end)
 
 
-def _settings(text: str, signatures: Signatures) -> Iterator[tuple[str, str | None]]:
+def _settings(text: str, job_ids: set[str], signatures: Signatures) -> Iterator[tuple[str, str | None]]:
     """Keys and their values. A value is None if it belongs to this run alone."""
     for pattern in signatures["any-key"].patterns:
         for found in pattern.compiled.finditer(text):
@@ -211,7 +237,11 @@ def _settings(text: str, signatures: Signatures) -> Iterator[tuple[str, str | No
             if (value := settings.value_between(before, after, ("any-value", "setting-value"), signatures)) is not None:
                 is_argument = before.endswith("--") or after.startswith(" ..")
                 measured = not is_argument and signatures["measured-figure"].search(value)
-                yield key, None if measured or signatures["value-differs-anyway"].search(value) else value
+                of_this_job = "/" in value and not job_ids.isdisjoint(_JOB_ID.findall(value))
+                yield (
+                    key,
+                    None if measured or of_this_job or signatures["value-differs-anyway"].search(value) else value,
+                )
 
 
 def _subject(key: str, signatures: Signatures) -> str:

@@ -11,6 +11,8 @@ from triage.report import Evidence
 
 _LABELS = {"version": "Versions", "hardware": "GPU", "setting": "Settings", "network": "Network", "host": "Hosts"}
 _CHANGES_OF_A_KIND, _NEW_LINES, _LINE_CHARS = 12, 8, 150
+_NO_CHANGE = "None in the versions, GPUs, settings and hosts that both sides state."
+_NONE_APART = "None sets most of the bad runs apart. If they fail in several ways, compare one of them."
 
 
 def render(comparison: Comparison, *, width: int = 100, colour: bool = False, verbose: bool = False) -> str:
@@ -31,10 +33,13 @@ def render(comparison: Comparison, *, width: int = 100, colour: bool = False, ve
         text = f"{change.name}: {values}{_tally(change, comparison)}{mark}"
         screen.field(label, [text], "yellow" if mark else "")
     if not changes:
-        screen.field("Changes", ["None in the versions, GPUs, settings and hosts that both sides state."])
+        screen.field("Changes", [_NONE_APART if comparison.bad.runs > 1 else _NO_CHANGE])
     screen.lines.append("")
     lines = comparison.new_lines[: None if verbose else _NEW_LINES]
-    screen.field("Only in bad", [_cited(line, comparison.bad) + _tally(line, comparison) for line in lines])
+    screen.field(
+        "More in bad" if any(line.good_runs for line in lines) else "Only in bad",
+        [_cited(line, comparison.bad) + _tally(line, comparison) for line in lines],
+    )
     if parting := comparison.parting:
         screen.lines += [""] if lines else []
         screen.field("Both reach", [_cited(parting.shared, comparison.bad)])
