@@ -55,6 +55,7 @@ def mistakes_in(folder):
         ("weights.safetensors", "last.ckpt"),
         ("store.example.com:443", "10.0.0.7:8443"),
         ("ann@example.org", "bo@example.net"),
+        ("Xid (PCI:0000:61:00): 13", "Xid (PCI:0000:b1:00): 13"),
         ("(7,)", "(2, 3, 4)"),
         ("2.5 GiB", "300 MiB"),
         ("-1", "12"),
@@ -99,6 +100,14 @@ def test_a_general_message_is_tied_to_its_place(tmp_path, error):
     assert is_taken(here.replace("/workspace", "/mnt/other").replace("line 57", "line 9"), tmp_path)
     assert not is_taken(traceback(error, "hub/download.py:fetch"), tmp_path)
     assert not is_taken(error, tmp_path)
+
+
+def test_a_generated_file_may_have_another_name(tmp_path):
+    def log(name):
+        return traceback("KeyError: 'text'", f"cache/{name}.py:call")
+
+    finish(draft(first(log("citgu5z5erg4ufqxhkvihbln3n6rvr3x"))), tmp_path)
+    assert is_taken(log("cq7mzw2hhk3ypsnto6vxjurwq4ltzzyk"), tmp_path)
 
 
 def test_a_watchdog_timeout_is_not_used_until_it_is_told_from_the_others(tmp_path):

@@ -19,8 +19,8 @@ _TELLING_WORDS = 4
 _EXAMPLE_FRAMES = 4
 _ELSEWHERE = Frame(file="unrelated.py", line=1, function="elsewhere")
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?P<name>\w+(?:Error|Exception))\b(?:: )?")
-# In a generated file's name, such as a notebook cell's.
-_SERIAL = re.compile(r"(?=[a-f]*\d)[\da-f]{8,}|\d{3,}")
+# In a generated file's name, such as a notebook cell's or a compiled kernel's.
+_SERIAL = re.compile(r"(?=[a-z]*\d)[\da-z]{20,}|(?=[a-f]*\d)[\da-f]{8,}|\d{3,}")
 
 
 def suggest_id(failure: Failure) -> str:

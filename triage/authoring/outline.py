@@ -80,7 +80,7 @@ def escaped(text: str) -> str:
 def _gaps(line: str, signatures: Signatures, host: str | None) -> list[_Gap]:
     def spans(name: str) -> list[tuple[int, int]]:
         matches = (found for pattern in signatures[name].patterns for found in pattern.find_all(line))
-        return [found.span("value" if "value" in found.re.groupindex else 0) for found in matches]
+        return [found.span(found.lastindex or 0) for found in matches]
 
     lasting, varying = spans("lasts") + spans("code"), spans("varies")
     varying += [found.span() for found in re.finditer(rf"\b{re.escape(host)}\b", line)] if host else []
