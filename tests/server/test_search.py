@@ -66,6 +66,9 @@ def team_client(tmp_path_factory):
         ("job hit the wall time", "slurm-time-limit"),
         ("torch can't see my gpu", "no-gpu-visible"),
         ("vllm says context doesn't fit in kv cache", "vllm-kv-cache-too-small"),
+        ("spot instance got reclaimed", "slurm-preempted"),
+        ("the card is overheating", "gpu-thermal-or-power-slowdown"),
+        ("wsl2 has no access", "wsl-sees-no-gpu"),
         ("safetens", "safetensors-file-damaged"),
     ],
 )
@@ -132,6 +135,7 @@ def test_the_vocabulary_and_the_benchmark_name_what_exists(client):
     assert set(common) <= {cause.library for cause in knowledge.causes.values()}
     sets = tomllib.loads((ROOT / "benchmarks/search_descriptions.toml").read_text())
     labels = {name for queries in sets.values() for right in queries.values() for name in right}
+    assert generated("search")["complaints"].keys() <= knowledge.causes.keys()
     assert not [name for name in labels if not knowledge.cause(name)]
 
 

@@ -1,4 +1,4 @@
-"""Builds what the page's search needs beyond the index: the built-in causes' examples in brief, and the vocabulary."""
+"""Builds what the search needs beyond the index: the built-in causes' examples in brief, and the words people use."""
 
 from __future__ import annotations
 

@@ -18,8 +18,9 @@ from triage.searching.word_index import Field, WordIndex, words_of
 
 _FIELDS = {
     "title": Field(5, 0.6),
+    "complaints": Field(3, 0),
     "topic": Field(3, 0),
-    "names": Field(2, 0.3),
+    "names": Field(3, 0.3),
     "messages": Field(3, 0.3),
     "explanation": Field(2, 0.3),
     "steps": Field(1, 0.3),
@@ -28,7 +29,9 @@ _MOST_WORDS = 40
 # Shorter than this, the start of a word is the start of too many.
 _SHORTEST_PREFIX = 3
 # Beside a term itself, what a related phrase is worth, and the very wording: a phrase's own words, or two in a row.
-_RELATED, _WORDING = 0.7, 0.3
+_RELATED, _WORDING = 0.7, 0.15
+# A score is multiplied by the share of the terms that the cause holds, to this power: one rare word should not decide.
+_COVERAGE = 0.4
 # The share of its score that a cause keeps if the search does not name its library, and few people use that.
 _UNNAMED_LIBRARY = 0.7
 # The causes that people meet most were reproduced, and have gathered many examples.
@@ -74,11 +77,10 @@ class Ranking:
             for row, score in scores.items():
                 totals[row] += score
         named = {word for term in terms for phrase in term.same for word in (*phrase, "".join(phrase))}
-        held = Counter(row for scores in by_term for row in scores)
-        found = {
-            self._causes[row].id: Score(totals[row] * self._standing(self._causes[row], named), count == len(terms))
-            for row, count in held.items()
-        }
+        found = {}
+        for row, held in Counter(row for scores in by_term for row in scores).items():
+            cause, coverage = self._causes[row], (held / len(terms)) ** _COVERAGE
+            found[cause.id] = Score(totals[row] * coverage * self._standing(cause, named), held == len(terms))
         return Scores(found, set(words), named)
 
     def _term_scores(self, term: Term) -> dict[int, float]:
@@ -105,6 +107,7 @@ def _document(cause: KnownCause, messages: Sequence[str], knowledge: Knowledge) 
     symptoms = [symptom.title or "" for symptom in knowledge.symptoms_of(cause)]
     return {
         "title": fill(cause.title, None),
+        "complaints": generated("search")["complaints"].get(cause.id, ""),
         "topic": generated("search")["topics"].get(cause.id, ""),
         "names": " ".join([cause.id, *cause.aliases, cause.library, cause.category]),
         "messages": " ".join([*symptoms, *messages]),

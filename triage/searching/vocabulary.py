@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from triage.searching.word_index import Phrase, words_of
 
 Stemmer = Callable[[Iterable[str]], Mapping[str, str]]
+_NAME_AND_VERSION = re.compile(r"(?P<name>[a-z]{3,})(?P<version>\d+)")
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,20 @@ class Vocabulary:
             ends = range(min(len(words), start + self._longest), start, -1)
             end = next((end for end in ends if keys[start:end] in self._same), start + 1)
             typed, key = words[start:end], keys[start:end]
-            terms.append(Term(typed, frozenset(self._same.get(key, {typed})), frozenset(self._related.get(key, ()))))
+            if key in self._same:
+                terms.append(Term(typed, frozenset(self._same[key]), frozenset(self._related.get(key, ()))))
+            else:
+                terms.append(_unlisted(words[start]))
             start = end
         distinct = list(dict.fromkeys(terms))
         return [term for term in distinct if self.telling(term.typed)] or distinct
 
     def telling(self, phrase: Phrase) -> bool:
         return len(phrase) > 1 or phrase[0] not in self._ignored
+
+
+def _unlisted(word: str) -> Term:
+    """`wsl2` also finds "WSL 2", and with less weight "WSL"."""
+    if found := _NAME_AND_VERSION.fullmatch(word):
+        return Term((word,), frozenset({(word,), found.groups()}), frozenset({(found["name"],)}))
+    return Term((word,), frozenset({(word,)}))
