@@ -59,6 +59,7 @@ def test_a_note_survives_an_ended_sign_in(page, request):
     page.context.clear_cookies()
     page.get_by_role("button", name="Save").click()
     sign_in(page)
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
     page.get_by_role("button", name="Send it again").click()
     expect(page.locator(".team-notes")).to_contain_text(re.compile(r'Oil the "latch"\s*& wait'))
 

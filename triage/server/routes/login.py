@@ -48,6 +48,7 @@ def log_in(request: Request, site: TheSite, form: Form) -> Response:
     errand = _Errand.from_form(form)
     if not session.is_token(form.get("token", ""), site.settings):
         return _ask(site, errand, "wrong", 401)
+    session.visitor.set(session.Visitor(let_in=True, signed_in=True))
     response = site.page("resend", errand=errand) if errand.target else site.redirect(errand.next)
     session.sign_in(request, response, site.settings)
     return response
