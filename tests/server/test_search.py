@@ -120,7 +120,8 @@ def test_every_cause_can_be_shown(client):
     site = client.app.state.site
     knowledge = site.knowledge
     for cause in knowledge.causes.values():
-        shown = {"described": cause.describe(), "conditions": plain_conditions(cause), "messages": [], "groups": []}
+        shown = {"described": cause.describe(), "conditions": plain_conditions(cause), "messages": []}
+        shown |= {"rows": [], "differences": {}, "kinds": 0}
         assert b"{{" not in site.page("cause", cause=cause, **shown).body, cause.id
         assert messages_of(cause, knowledge), cause.id
 
