@@ -88,13 +88,16 @@ def analyze(
 
 
 def analyze_to_keep(sources: Sequence[Source], knowledge: Knowledge) -> Report:
-    """With its digest and the lines that it cites, for a page that shows them after the log is gone."""
+    """With its digest, the lines that it cites and its settings, for a page that needs them after the log is gone."""
+    from triage.comparing.runs import setting_tables
     from triage.reporting.digest import condense
     from triage.reporting.quotes import with_quotes
 
     report, logs = _analyze(knowledge, sources)
     report.digest = condense(logs, report.failures, knowledge.signatures)
-    return with_quotes(report, {log.file: log.lines for log in logs})
+    kept = with_quotes(report, {log.file: log.lines for log in logs})
+    kept.setting_tables = setting_tables(report, logs, knowledge.signatures)
+    return kept
 
 
 def compare(

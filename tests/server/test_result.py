@@ -11,6 +11,8 @@ import triage
 from tests import exports
 from tests.logs import on_rank, steps, timeout, traceback
 from tests.server.support import AMBIGUOUS, HANG, OUT_OF_MEMORY, SECRET, post, unknown_error
+from triage.comparing import runs
+from triage.engine import analyze_to_keep, load_knowledge
 from triage.store.reports import store_report
 
 BROWSER = {"accept": "text/html"}
@@ -107,7 +109,7 @@ def test_a_result_with_no_failure_opens_its_ending_and_its_facts(client):
     link = post(client, f"PyTorch version: 2.6.0\n{steps(30)}{DONE}")
     page = client.get(link).text
     assert (opened(page, "<h1>"), opened(page, "<dt>torch")) == (DONE.strip(), "PyTorch version: 2.6.0")
-    assert "quotes" not in report_at(client, link)
+    assert report_at(client, link).keys() == triage.analyze(text=DONE).model_dump().keys()
 
 
 def test_a_report_stored_without_quotes_opens_the_errors_that_it_holds(client):
@@ -208,8 +210,21 @@ def test_a_comparison_with_the_report_alone_says_what_it_leaves_out(client):
     before = stored_count(client)
     page = words(compare(client, link, good=GOOD).text)
     assert "torch Version 2.7.1 → 2.8.0" in page and "Only in this run ZorpError: the idler is bent" in page
-    assert "are left out" in page and stored_count(client) == before
-    assert not re.search(r"not stated|\blr\b|Both reach", page)
+    assert "lr Setting 0.1 → 0.2" in page and "is left out" in page and stored_count(client) == before
+    assert not re.search("not stated|Both reach|without its list", page)
+
+
+def test_a_result_stored_without_its_settings_is_not_said_to_lack_them(client):
+    page = words(compare(client, stored_by_a_scan(client, BAD.encode())[0], good=GOOD).text)
+    assert "torch Version 2.7.1 → 2.8.0" in page and "without its list of settings" in page
+    assert not re.search(r"not stated|\blr\b", page)
+
+
+def test_settings_are_kept_masked_and_only_up_to_a_limit(monkeypatch):
+    log = f"Namespace(lr=0.1, hf_token={SECRET})\n{steps(50)}".encode()
+    assert analyze_to_keep([log], load_knowledge(())).setting_tables == [["Namespace(lr=0.1, hf_token=***)"]]
+    monkeypatch.setattr(runs, "_KEPT_SETTINGS_CHARS", 20)
+    assert analyze_to_keep([log], load_knowledge(())).setting_tables is None
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["small", "large"])

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import groupby
 from typing import NamedTuple
 
 from triage.causality.history import History
@@ -26,6 +27,8 @@ _WORDINGS_OF_A_LISTING = 8
 # As much of a line as decides its kind and is shown.
 _LINE_CHARS = 300
 _LINES_OF_A_BUSY_HOST = 100
+# Megatron's table of arguments, among the longest, has about 60,000.
+_KEPT_SETTINGS_CHARS = 500_000
 # What holds a digit is a number or an id.
 _WORD = re.compile(r"\b[^\W\d]{3,}\b")
 _JOB_ID = re.compile(r"\d{4,}")
@@ -99,15 +102,31 @@ def describe(name: str, report: Report, logs: Sequence[History], knowledge: Know
     run = Run(name, report, _hosts(report, logs), any(log.lines[-1].offset for log in logs))
     for log in logs:
         failure_at, whole = _failure_at(log, report), mended(log.lines, signatures)
-        listings = _read_settings(run, log, whole, failure_at, signatures)
+        listings = _read_settings(run, _may_list_settings(log, whole, failure_at), log.file, signatures)
         _read_lines(run, log, whole, failure_at, listings, signatures)
     _read_report(run, knowledge)
     return run
 
 
-def describe_report(name: str, report: Report, knowledge: Knowledge) -> Run:
-    """Of a run whose log is gone."""
+def setting_tables(report: Report, logs: Sequence[History], signatures: Signatures) -> list[list[str]] | None:
+    """Each stretch of lines that list settings, for a comparison after the log is gone. None if too many to keep."""
+    tables: dict[tuple[str, ...], None] = {}
+    room = _KEPT_SETTINGS_CHARS
+    for log in logs:
+        texts = _may_list_settings(log, mended(log.lines, signatures), _failure_at(log, report)).values()
+        for lists_settings, lines in groupby(texts, lambda text: any(_settings(text, set(), signatures))):
+            if lists_settings and (table := tuple(lines)) not in tables:
+                tables[table] = None
+                if (room := room - sum(map(len, table))) < 0:
+                    return None
+    return [*map(list, tables)]
+
+
+def describe_report(name: str, report: Report, tables: Sequence[Sequence[str]], knowledge: Knowledge) -> Run:
+    """Of a run whose log is gone, but for its `setting_tables`."""
     run = Run(name, report, _hosts(report, []), sampled=False)
+    for table in tables:
+        _read_settings(run, dict(enumerate(table)), name, knowledge.signatures)
     _read_report(run, knowledge)
     for quoted in [*(failure.primary for failure in report.failures), *report.notes]:
         text = quoted.text.partition("\n")[0][:_LINE_CHARS]
@@ -152,18 +171,21 @@ def _kind_of_key(key: str, signatures: Signatures) -> Kind:
     return "network" if signatures["of-the-network"].search(key) else "setting"
 
 
-def _read_settings(
-    run: Run, log: History, whole: Mapping[int, str], failure_at: int, signatures: Signatures
-) -> set[int]:
-    """Gives the indexes of the lines that list them."""
+def _may_list_settings(log: History, whole: Mapping[int, str], failure_at: int) -> dict[int, str]:
+    """Texts by their index, in the order of the log."""
     candidates: set[int] = set()
     for indexes in log.shapes.values():
         wordings = {log.lines[index].text: index for index in reversed(indexes) if log.start <= index < failure_at}
         candidates.update(wordings.values() if len(wordings) <= _WORDINGS_OF_A_LISTING else ())
     candidates -= {index for index, text in whole.items() if not text}
-    table, job_ids = Listing(), set(_JOB_ID.findall(log.file.rpartition("/")[2]))
-    for index in sorted(candidates):
-        if not (stated := list(_settings(whole.get(index, log.lines[index].text), job_ids, signatures))):
+    return {index: whole.get(index, log.lines[index].text) for index in sorted(candidates)}
+
+
+def _read_settings(run: Run, texts: Mapping[int, str], file: str, signatures: Signatures) -> set[int]:
+    """Gives the indexes of the lines that list them."""
+    candidates, table, job_ids = set(texts), Listing(), set(_JOB_ID.findall(file.rpartition("/")[2]))
+    for index, line in texts.items():
+        if not (stated := list(_settings(line, job_ids, signatures))):
             candidates.remove(index)
             table = Listing()
         listing = table if len(stated) == 1 else Listing()

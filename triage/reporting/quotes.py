@@ -21,9 +21,10 @@ _number = attrgetter("number")
 
 
 class QuotedReport(Report):
-    """As it is stored for the page. The quotes are no part of the public report."""
+    """As it is stored for the page. These fields are no part of the public report."""
 
-    quotes: list[ExcerptLine] = []
+    quotes: list[ExcerptLine]
+    setting_tables: list[list[str]] | None = None
 
 
 def citations(report: Report) -> Iterator[Evidence | Fact]:

@@ -88,4 +88,5 @@ def health(site: TheSite) -> dict[str, str]:
 
 
 def _as_json(report: Report, headers: dict[str, str] | None = None) -> Response:
-    return Response(report.model_dump_json(exclude={"quotes"}), headers=headers, media_type="application/json")
+    public = report.model_dump_json(include=set(Report.model_fields))
+    return Response(public, headers=headers, media_type="application/json")
