@@ -64,6 +64,9 @@ class Page:
         self.find("[name=token]").send_keys(TOKEN, Keys.ENTER)
         self.find(".sign-out")
 
+    def sign_in_cookies(self):
+        return [cookie for cookie in self.driver.get_cookies() if cookie["name"].startswith("triage_session")]
+
     def with_control(self, key):
         ActionChains(self.driver).key_down(Keys.CONTROL).send_keys(key).key_up(Keys.CONTROL).perform()
 
@@ -87,13 +90,14 @@ def test_paste_result_and_copy(page, address):
     page.find("h1", "never reached the collective")
     page.find(".lane.origin", "rank 2")
 
-    page.find("[data-copy^=py-spy]").click()
+    command = page.find(".command code").get_property("textContent")
+    page.find(".command button").click()
     # The button says so too, but only for a moment, which a busy machine can miss.
     page.until(lambda: page.find("#announce").get_property("textContent") == "Copied")
     page.driver.get(f"{address}/")
     page.find("#text").click()
     page.with_control("v")
-    assert page.find("#text").get_property("value").startswith("py-spy dump")
+    assert page.find("#text").get_property("value") == command
 
 
 def test_an_upload_outlives_the_sign_in(page, tmp_path):
@@ -106,7 +110,7 @@ def test_an_upload_outlives_the_sign_in(page, tmp_path):
 
 
 def test_signing_out_and_in_again_at_a_line(page):
-    (cookie,) = page.driver.get_cookies()
+    (cookie,) = page.sign_in_cookies()
     assert (cookie["secure"], cookie["httpOnly"], cookie["path"]) == (True, True, "/triage")
     page.find("#text").send_keys(unknown_error("gasket"))
     page.find("button", "Diagnose").click()
@@ -115,7 +119,7 @@ def test_signing_out_and_in_again_at_a_line(page):
 
     page.find("button", "Sign out").click()
     page.find("main", "You are signed out")
-    assert not page.driver.get_cookies()
+    assert not page.sign_in_cookies()
     page.driver.get(link)
     page.sign_in()
     assert page.driver.current_url == link

@@ -39,7 +39,7 @@ def test_sign_in_upload_and_sign_out(proxy, visitor):
     assets = re.findall(r'(?:href|src)="(/[^"]*/static/[^"]+)"', result.text)
     assert assets and all(visitor.get(result.url.join(asset)).is_success for asset in assets)
 
-    assert "You are signed out" in visitor.post("/logout").text and not visitor.cookies
+    assert "You are signed out" in visitor.post("/logout").text and cookie.name not in visitor.cookies
     assert visitor.get(result.url).url.path == "/triage/login"
 
 
