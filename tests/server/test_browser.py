@@ -77,7 +77,7 @@ def test_paste_copy_and_permalink(page):
     expect(page.locator("h1")).to_contain_text("never reached the collective")
     expect(page.locator(".lane.origin")).to_contain_text("rank 2")
     page.get_by_role("button", name="Copy the command").first.click()
-    assert clipboard(page).startswith("py-spy dump")
+    assert clipboard(page).startswith("triage run --stall")
     page.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined, configurable: true})")
     page.get_by_role("button", name="Copy as Markdown").click()
     page.evaluate("delete navigator.clipboard")
