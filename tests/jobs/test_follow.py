@@ -112,6 +112,12 @@ def test_the_command(log):
     assert triage("--follow", log.parent / "no/such.log").returncode == 2
 
 
+def test_a_brief_holds_the_telling_lines(log):
+    early = "resuming from the snapshot of another tokenizer\n"
+    log.write_text(early + HEALTHY * 20 + ECC)
+    assert early in triage("--follow", "--settle", "0", "--format", "brief", log).stdout
+
+
 def test_it_ends_when_the_job_finishes(follow_to_the_end):
     report, when = follow_to_the_end(HEALTHY, "training finished\n", stall=5)
     assert (report.status, report.outcome, when) == ("ok", "finished", 12)

@@ -249,3 +249,10 @@ def test_the_requeue_recipe(replay, name):
     assert Path("asked").read_text().splitlines() == [call for call, _, _ in job["calls"]]
     assert done.returncode == (0 if name in ("retry", "exclude") else 1)
     assert "Traceback" in Path(f"triage-{job['id']}/attempt-0.log").read_text()
+
+
+def test_a_brief_holds_the_telling_lines(replay, capsys):
+    job = replay("jobs", "error")
+    Path("more.txt").write_text("resuming from the snapshot of another tokenizer\n")
+    dispatch(["--job", job["id"], "more.txt", "--format", "brief"])
+    assert "another tokenizer" in capsys.readouterr().out

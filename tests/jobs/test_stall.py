@@ -16,6 +16,8 @@ from triage import analyze
 from triage.jobs import processes, spying
 
 JOB = [sys.executable, str(Path(__file__).with_name("hanging_job.py")), "4"]
+SET_UP = "from triage.cli import main; from triage.jobs import stall_watch; {}; main.main()"
+EARLY = "resuming from the snapshot of another tokenizer\n"
 ODD_ONE = "3 ranks wait in `all_reduce`; {} is in `next_batch`, hanging_job.py:28"
 
 
@@ -32,7 +34,7 @@ def py_spy():
 
 
 def stalled(folder, mode, *options, setup="pass", env=None):
-    code = f"from triage.cli import main; from triage.jobs import stall_watch; {setup}; main.main()"
+    code = SET_UP.format(setup)
     command = [sys.executable, "-c", code, "run", "--report", "r.json", *options, *JOB, mode]
     env = (env or os.environ) | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, env=env)
@@ -94,6 +96,34 @@ def test_an_orphan_is_stopped_too(tmp_path):
     pid = int(done.stdout)
     assert done.returncode == 124 and "no Python process" in done.stderr
     assert not (psutil.pid_exists(pid) and processes.is_alive(psutil.Process(pid)))
+
+
+SILENT_RANK = """
+import time
+began = time.monotonic()
+while time.monotonic() - began < 5:
+    time.sleep(0.13)
+    time.sleep(0.17)
+    time.sleep(0.19)
+print("worked")
+time.sleep(300)
+"""
+
+
+def test_a_silent_node_of_a_wider_job_is_stopped_only_once_its_rank_stands_still(py_spy):
+    code = (
+        "from triage.cli import main; from triage.jobs import stall_watch as w; w._OTHER_NODES_SECONDS = 0; main.main()"
+    )
+    command = [sys.executable, "-c", code, "run", "--stall", "3", sys.executable, "-c", SILENT_RANK]
+    env = os.environ | {"RANK": "1", "WORLD_SIZE": "2"}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (124, "worked\n")
+    assert "1 of the 2 ranks has no stack" in done.stderr
+
+
+def test_a_brief_holds_the_telling_lines():
+    done = triage("run", "--format", "brief", "sh", "-c", "cat; exit 1", input=EARLY + HEALTHY * 20 + USER_BUG)
+    assert done.returncode == 1 and EARLY in done.stderr
 
 
 def test_a_job_that_keeps_printing_is_left_alone():

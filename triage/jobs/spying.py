@@ -75,9 +75,8 @@ def take(processes: Sequence[psutil.Process], knowledge: Knowledge, paused: bool
     source, mask = cache(_source), cache(knowledge.signatures.mask_secrets)
     for pid, dump in dumps.items():
         if isinstance(dump, str):
-            failed.setdefault(
-                _denial() if knowledge.signatures["ptrace-denied"].search(dump) else f"py-spy failed: {dump}", []
-            ).append(pid)
+            denied = knowledge.signatures["ptrace-denied"].search(dump)
+            failed.setdefault(_denial() if denied else f"py-spy failed: {dump}", []).append(pid)
             continue
         for thread in dump:
             for frame in (frame for frame in thread["frames"] if frame["filename"].endswith(".py")):
@@ -86,6 +85,23 @@ def take(processes: Sequence[psutil.Process], knowledge: Knowledge, paused: bool
     for why, pids in failed.items():
         snapshot.gaps.append((f"no stack of process {pids[0]}" + f" and {len(pids) - 1} more" * (len(pids) > 1), why))
     return snapshot
+
+
+def position_in_a_wider_job(processes: Sequence[psutil.Process]) -> list[tuple[str, int]] | None:
+    """The main stack of one rank. None if all the job's ranks are among the processes, or it cannot be read."""
+    places = {process: place for process in processes if _runs_python(process) and (place := _place(process))}
+    if not places or (program := _program()) is None:
+        return None
+    # A launcher may have a rank among the launchers, from Slurm or Kubernetes. Workers come after their rank.
+    rank = max(places, key=lambda process: (places[process].get("world_size", 0), "local_rank" in places[process]))
+    size = places[rank].get("world_size", 0)
+    if len({place["rank"] for place in places.values() if place.get("world_size") == size}) >= size:
+        return None
+    dump = _dump(program, rank.pid, "--nonblocking")
+    if isinstance(dump, str):
+        return None
+    main = [thread for thread in dump if thread["thread_name"] == "MainThread"] or dump
+    return [(frame["filename"], frame["line"]) for thread in main for frame in thread["frames"]]
 
 
 def _program() -> str | None:
@@ -122,7 +138,8 @@ def _place(process: psutil.Process) -> dict[str, int]:
         numbers = numbers if numbers.keys() & dict(_RANK_VARIABLES) else numbers | {"RANK": numbers["LOCAL_RANK"]}
     for rank, size in _RANK_VARIABLES:
         if rank in numbers:
-            return {"rank": numbers[rank]} | ({"world_size": numbers[size]} if size in numbers else {})
+            names = {"rank": rank, "world_size": size, "local_rank": "LOCAL_RANK"}
+            return {key: numbers[name] for key, name in names.items() if name in numbers}
     return {}
 
 

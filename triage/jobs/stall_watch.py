@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from triage.engine import Knowledge
 from triage.jobs import processes, spying
@@ -20,6 +21,10 @@ _QUIET_AFTER_TIMEOUT_SECONDS = 10.0
 # A job that still prints so long after a timeout has survived it.
 _AFTERMATH_SECONDS = 120.0
 _TERM_SECONDS = 10.0
+# Only one node of a job may print, so a silent node's rank is looked at so often in a silence, to see if it moves.
+_LOOKS, _LEAST_SECONDS_BETWEEN_LOOKS = 100, 0.25
+# The other nodes get so long to take their stacks, before this one's end brings their ranks down.
+_OTHER_NODES_SECONDS = 10.0
 # Enough of a chunk's end to hold the start of a line that the next one completes.
 _OVERLAP_BYTES = 512
 
@@ -35,6 +40,9 @@ class StallWatch(threading.Thread):
         self._ended = self._heard = self._timed_out = False
         self._writing: set[int] = set()
         self._unfinished: dict[int, bytes] = {}
+        self._between_looks = max(seconds / _LOOKS, _LEAST_SECONDS_BETWEEN_LOOKS)
+        self._next_look = 0.0
+        self._position: object = None
         self.snapshot = Snapshot()
         # For how long the job had printed nothing, if it was stopped.
         self.silence: float | None = None
@@ -71,12 +79,11 @@ class StallWatch(threading.Thread):
         self._writing.discard(channel)
 
     def run(self) -> None:
-        quiet, aftermath_ends = 0.0, 0.0
+        quiet, aftermath_ends, now = 0.0, 0.0, time.monotonic()
         while not self._ended:
-            before = time.monotonic()
             self._wake.wait(_TICK_SECONDS)
             self._wake.clear()
-            now = time.monotonic()
+            before, now = now, time.monotonic()
             heard, timed_out, self._heard, self._timed_out = self._heard, self._timed_out, False, False
             quiet = 0.0 if heard or self._writing else quiet + min(now - before, _LONGEST_TICK_SECONDS)
             processes.reap_orphans(self._command)
@@ -90,9 +97,18 @@ class StallWatch(threading.Thread):
                 # A launcher quotes the timeout again after its ranks have gone, and its own stack is of no use.
                 self.snapshot = snapshot if snapshot.ranks or not ranks else self.snapshot
                 aftermath_ends = time.monotonic() + _AFTERMATH_SECONDS
+            elif not aftermath and quiet >= self._between_looks and now >= self._next_look and self._rank_moved():
+                quiet = 0.0
             elif quiet >= limit and not self._ended:
                 self._stop_job(limit, has_stacks=aftermath)
                 return
+
+    def _rank_moved(self) -> bool:
+        before, self._position = self._position, None
+        with suppress(Exception):
+            self._position = spying.position_in_a_wider_job(processes.of_the_job())
+        self._next_look = time.monotonic() + self._between_looks
+        return None not in (before, self._position) and before != self._position
 
     def _stacks(self, paused: bool) -> Snapshot:
         try:
@@ -107,5 +123,7 @@ class StallWatch(threading.Thread):
         self._say(f"no output for {silence:g} seconds: {'' if has_stacks else 'taking stacks, then '}stopping the job")
         if not has_stacks:
             self.snapshot = self._stacks(paused=False)
+            if self._position is not None:
+                self._wake.wait(_OTHER_NODES_SECONDS + self._between_looks)
         if left := processes.stop(_TERM_SECONDS):
             self.snapshot.gaps.append((f"process {', '.join(map(str, left))}", "still there after SIGKILL"))
