@@ -118,8 +118,17 @@ def test_a_brief_holds_the_telling_lines(log):
     assert early in triage("--follow", "--settle", "0", "--format", "brief", log).stdout
 
 
-def test_it_ends_when_the_job_finishes(follow_to_the_end):
-    report, when = follow_to_the_end(HEALTHY, "training finished\n", stall=5)
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (HEALTHY, "training finished\n"),
+        ("Epoch 1/2, BCE 4.1\n", "Epoch 2/2, BCE 3.3\n"),
+        ("", "node1:7:7 [0] NCCL INFO comm 0x1f83 rank 0 nranks 1 cudaDev 0 busId 2000 - Destroy COMPLETE\n"),
+    ],
+)
+def test_it_ends_when_the_job_finishes(follow_to_the_end, log, lines):
+    log.write_text("starting\n")
+    report, when = follow_to_the_end(*lines, stall=5)
     assert (report.status, report.outcome, when) == ("ok", "finished", 12)
 
 

@@ -167,7 +167,8 @@ def _has_finished(report: Report, knowledge: Knowledge) -> bool:
     if report.outcome != "finished" or report.ending is None:
         return False
     said, phrases = report.ending.text, knowledge.signatures
-    return not phrases["set-up-done"].search(said) and bool(report.progress.step or phrases["finished"].search(said))
+    ends_a_job = any(phrases[name].search(said) for name in ("finished", "clean-exit", "epoch-counter"))
+    return not phrases["set-up-done"].search(said) and bool(report.progress.step or ends_a_job)
 
 
 def _diagnose(
