@@ -13,7 +13,8 @@ import pytest
 
 from tests.jobs.samples import HEALTHY, ROOT, USER_BUG, triage
 from triage import analyze
-from triage.jobs import processes, spying
+from triage.jobs import postmortem, processes, spying
+from triage.jobs.transcript import Transcript
 
 JOB = [sys.executable, str(Path(__file__).with_name("hanging_job.py")), "4"]
 SET_UP = "from triage.cli import main; from triage.jobs import stall_watch; {}; main.main()"
@@ -121,6 +122,13 @@ def test_a_silent_node_of_a_wider_job_is_stopped_only_once_its_rank_stands_still
     assert "1 of the 2 ranks has no stack" in done.stderr
 
 
+def test_a_rank_with_no_stack_is_not_placed_on_this_host():
+    frames = [{"name": "all_reduce", "filename": "/srv/train.py", "line": 4}]
+    stacks = json.dumps([{"pid": 7, "thread_id": 1, "rank": 0, "world_size": 2, "frames": frames}]).encode()
+    origin = postmortem.diagnose(["true"], 0, Transcript(), "", None, stacks, silence=60).failures[0].origin
+    assert (origin.rank, origin.host) == (1, None)
+
+
 def test_a_brief_holds_the_telling_lines():
     done = triage("run", "--format", "brief", "sh", "-c", "cat; exit 1", input=EARLY + HEALTHY * 20 + USER_BUG)
     assert done.returncode == 1 and EARLY in done.stderr
@@ -185,7 +193,20 @@ def test_faulthandler_and_py_spy_agree(py_spy, hanging):
     assert failure.fingerprint == analyze(dump(py_spy, launcher, "--subprocesses")).failures[0].fingerprint
 
 
-@pytest.mark.parametrize("log", [HEALTHY + USER_BUG, (ROOT / "examples/illegal-access.log").read_text()], ids=len)
+SUMMARY = "".join(f"wandb: {name}_loss 0.5\n" for name in ("train", "val", "test", "best"))
+LAUNCHER_FAILED = "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        HEALTHY + USER_BUG,
+        USER_BUG + SUMMARY,
+        USER_BUG + USER_BUG.rsplit("\n", 2)[0] + "\n" + LAUNCHER_FAILED + HEALTHY,
+        (ROOT / "examples/illegal-access.log").read_text(),
+    ],
+    ids=["last", "a tracker's summary follows", "a next stage follows", "many ranks"],
+)
 def test_a_crash_that_a_script_hid_is_reported_and_the_status_kept(tmp_path, log):
     script = "cat; echo training finished"
     done = triage("run", "--exit-code", "--report", tmp_path / "r.json", "sh", "-c", script, input=log)

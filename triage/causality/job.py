@@ -81,7 +81,7 @@ def _fates(logs: Sequence[History], ending: Ending, left_out: set[Event]) -> dic
 
 
 def _surely_crashed(failure: Explanation, scene: Scene, ending: Ending) -> bool:
-    """Against an exit status of 0, only an error that ended its process counts, with no work done after it."""
+    """Against an exit status of 0, an error must have ended its process: a launcher says so, or no work follows."""
     events = [failure.root, *(link.effect for link in failure.links)]
     deaths = [event for event in events if scene.ended(event) and scene.fates[event].sure and not event.test]
     if not deaths or failure.root.role == "interrupt":
@@ -89,8 +89,9 @@ def _surely_crashed(failure: Explanation, scene: Scene, ending: Ending) -> bool:
     last, log = deaths[-1], scene.log_of(deaths[-1])
     # Steps that stop short of their plan were only flushed late.
     cut_short = ending.progress.total is not None and not ending.finish
-    work = within(log.work_of.get(last.line.process, ()), last.end, log.end)
-    return last.rule.ends_run or cut_short or not log.amounts_to_work(work)
+    after = within(log.work_of.get(last.line.process, ()), last.end, log.end)
+    work = [index for index in after if not scene.signatures["aftermath"].search(log.lines[index].text)]
+    return last.rule.ends_run or last.role == "wrapper" or cut_short or not log.amounts_to_work(work)
 
 
 def _stopped_without_reason(logs: Sequence[History], ending: Ending) -> list[Explanation]:

@@ -59,8 +59,11 @@ def _name_this_host(report: Report, runs_here: bool) -> None:
     node = printable(os.environ.get("TRIAGE_NODE") or own)
     report.hosts = [node if short(host) == short(own) else host for host in report.hosts] or [node] * runs_here
     alone = runs_here and report.hosts == [node] and _is_only_node(report)
-    for origin in (failure.origin for failure in report.failures):
-        if short(origin.host) == short(own) if origin.host else alone:
+    for failure in report.failures:
+        origin = failure.origin
+        # A rank of which there is no stack may run on any node.
+        unseen = failure.observation and "rank-unseen" in failure.observation.findings
+        if short(origin.host) == short(own) if origin.host else alone and not unseen:
             origin.host = node
 
 
