@@ -99,6 +99,11 @@ def test_a_thread_without_frames_does_not_split_a_dump():
     assert analyze(text=head + main).failures[0].primary.line == 1
 
 
+def test_a_brief_holds_each_distinct_stack_once():
+    lines = analyze(text=ranks(*[ALL_REDUCE] * 3, BATCH), digest=True).digest.lines
+    assert [line.count for line in lines if line.text.startswith(("all_reduce", "next_batch"))] == [3, 1]
+
+
 def test_the_fingerprint_follows_the_place_and_not_the_rank():
     same = [ranks(ALL_REDUCE, ALL_REDUCE, BATCH), timer(BATCH, *[ALL_REDUCE] * 4)]
     other = ranks(ALL_REDUCE, ALL_REDUCE, [("save", "train.py", 31)])

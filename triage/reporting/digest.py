@@ -75,6 +75,7 @@ def condense(logs: Sequence[History], failures: Sequence[Failure], signatures: S
         _Queue(1, _messages([*roots, *errors]), _MANY_VARIANTS, _ERROR_CHARS),
         _Queue(1, _messages(passed_over)),
         _Queue(3, _in_turn(_traceback(log, root) for log, root in roots), _MANY_VARIANTS, prefixed=False),
+        _Queue(3, _dumped_stacks(logs, failures), _MANY_VARIANTS),
         _Queue(2, _last_frames(errors), prefixed=False),
         _Queue(3, of_each_file(lambda log: reversed(within(told[log], -1, trouble[log]))), _TREND_VARIANTS),
         _Queue(2, of_each_file(lambda log: reversed(told[log])), _TREND_VARIANTS),
@@ -185,6 +186,14 @@ def _last_frames(errors: Iterable[tuple[History, Event]]) -> Iterator[Place]:
     for log, event in errors:
         if event.frames and event.tells > Tells.WEAK:
             yield from ((log, index) for index in reversed(_own_lines(log, event)[-_LAST_LINES:]))
+
+
+def _dumped_stacks(logs: Sequence[History], failures: Sequence[Failure]) -> Iterator[Place]:
+    """The one that a failure cites, then the latest. Of ranks that agree, the picker keeps one."""
+    cited = {(failure.primary.file, failure.primary.line) for failure in failures}
+    stacks = [(log, event.stack) for log in logs for event in reversed(log.markers) if event.stack]
+    for log, stack in sorted(stacks, key=lambda found: (found[0].file, found[1].line.number) not in cited):
+        yield from ((log, index) for index in stack.span)
 
 
 def _outside_tables(log: History, signatures: Signatures) -> list[int]:
