@@ -5,7 +5,7 @@ import re
 import pytest
 
 import triage
-from tests.logs import TIME_LIMIT, first, on_rank, steps, timeout, traceback
+from tests.logs import TIME_LIMIT, exited, first, on_rank, steps, timeout, traceback
 from triage.github.answering import comment
 from triage.knowledge import base
 from triage.rendering import markdown, terminal
@@ -153,3 +153,11 @@ def test_a_value_comes_from_the_message_and_not_from_the_source_line_that_format
     raised = traceback(f"OSError: {message.format('/ckpt/config.json')}", "transformers/configuration_utils.py:load")
     text += raised.replace("return call(x)", source)
     assert triage.analyze(text=text).failures[0].cause.explanation.startswith("/ckpt/config.json is empty")
+
+
+def test_a_general_reading_of_a_line_nearby_does_not_explain_an_exception():
+    cut_short = 'server 0.17 requires grammar<1.4.0,>=1.3.0; platform_machine == "a\n'
+    failure = first(
+        cut_short + traceback("ValueError: no kernel is named sink", "models/attention.py:load") + exited(1, 0)
+    )
+    assert "grammar" not in " ".join(step.text for step in failure.remedy)

@@ -114,6 +114,9 @@ class _Weighing:
 
     def run(self) -> None:
         candidate, cause = self._candidate, self._candidate.cause
+        if cause.fallback and candidate.closeness is Closeness.AROUND and self._subject.seen.self_contained:
+            candidate.ruled_out = "it is a general reading of another line, and the exception states its own reason"
+            return
         for sign in cause.unless:
             if evidence := self._find(sign):
                 candidate.ruled_out = evidence.text
