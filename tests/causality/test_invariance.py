@@ -104,3 +104,10 @@ def test_interleaving_other_ranks_work_never_revives_a_dead_one(seed):
     for shift, (place, line) in enumerate(zip(places, dead, strict=True)):
         others.insert(place + shift, line)
     assert triage.analyze(text="".join(others)).failures[0].origin.rank == 5
+
+
+def test_a_host_with_a_long_domain_is_the_origin_and_no_part_of_the_fingerprint():
+    hosts = [f"{name}.hsn.cm.site.lab.example.org" for name in ("x3103c0s7b0n0", "x3006c0s19b1n0")]
+    one, other = (triage.analyze(text=f"{host}: rank 3 died from signal 11\n").failures[0] for host in hosts)
+    assert one.fingerprint == other.fingerprint
+    assert (one.origin.rank, one.origin.host) == (3, hosts[0])
