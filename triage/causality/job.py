@@ -14,7 +14,6 @@ from triage.causality.fate import FINISHED, Judge
 from triage.causality.history import History
 from triage.causality.model import Account, Explanation, Fate, Finding, Link
 from triage.causality.scene import Scene
-from triage.causality.stalls import Stall
 from triage.causality.suites import beyond_the_limit, explain_tests
 from triage.matching.rules import Rule
 from triage.matching.signatures import Signatures
@@ -48,9 +47,15 @@ def account_for(
         found = [failure for failure in found if _surely_crashed(failure, scene, ending)]
     outcome, last = _outcome(found, ending, signatures)
     found = _with_hang(found, scene, dumps, facts)
-    finished = bool(ending.finish or ended and (ended.claims_success or ended.state == "COMPLETED"))
-    stall = Stall(job, scene, dumps.stacks, world_size(facts), ended.silence if ended else None, finished)
-    found = _with_divergence(stall.weigh(found), scene)
+    silence, of_stacks = ended.silence if ended else None, {}
+    if silence is not None or dumps.stacks or any(event.stack for log in logs for event in log.markers):
+        # Few jobs need it, and importing it would slow the start of all.
+        from triage.causality.stalls import Stall
+
+        finished = bool(ending.finish or ended and (ended.claims_success or ended.state == "COMPLETED"))
+        stall = Stall(job, scene, dumps.stacks, world_size(facts), silence, finished)
+        found, of_stacks = stall.weigh(found), stall.asides
+    found = _with_divergence(found, scene)
     if found and found[0].root.finding == "stalled" and outcome != "stopped":
         outcome, last = "stopped" if ended and ended.stopped else "crashed", found[0].root.line
     found = [origin.locate(failure, job, hosts, facts, signatures) for failure in found]
@@ -68,7 +73,7 @@ def account_for(
     of_no_help = recorded and not any(failure.finding and failure.finding.name in _NAMES_RANKS for failure in found)
     gaps = [("flight-recorder dumps", "they show no rank that is missing or did something else")] if of_no_help else []
     gaps += beyond_the_limit(tests)
-    asides = _asides(scene, found, outcome) | unrelated | stall.asides
+    asides = _asides(scene, found, outcome) | unrelated | of_stacks
     return Account(outcome, ending.progress, ending.steps_run, last, found, asides, hosts, gaps)
 
 
