@@ -105,7 +105,7 @@ def fill(database: Path, samples: list[bytes]) -> str:
     db, rng = open_database(database), random.Random(0)
     reports = [report for report in map(triage.analyze, samples) if report.failures]
     with transaction(db):
-        db.execute("insert into scans values (1, '/logs', 0, 1)")
+        db.execute("insert into scans (id, root, started, finished) values (1, '/logs', 0, 1)")
         for job in range(REPORTS):
             kind = 0 if job % 3 == 0 else int(20_000 * rng.random() ** 4)
             report = reports[kind % len(reports)]

@@ -13,10 +13,17 @@ from typing import NamedTuple
 from sqlite_utils import Database
 
 from triage.fleet.batches import Task
+from triage.rendering import wording
 from triage.report import Failure, Report
+from triage.store import rediagnosed
+from triage.store.database import transaction
 from triage.store.fleet import file_key
-from triage.store.reports import delete_report, load_report, replace_report, store_report
+from triage.store.reports import Stored, delete_report, load_report, replace_report, store_report
 
+_ERROR_CHARS = 200
+_BEGINS_WITH = "report = :report AND fingerprint = :fingerprint AND error_file IS :error_file"
+_COUNT_REVISION = f"""UPDATE scans SET revisions = revisions + 1 WHERE id IN (
+    SELECT max(id) FROM scans WHERE root IN (SELECT root FROM scanned_jobs WHERE {_BEGINS_WITH}) GROUP BY root)"""
 _OTHER_NAMES = """SELECT report FROM scanned_jobs j JOIN reports r ON r.id = j.report
     WHERE error_file = :file AND j.id IS NOT :id AND (NOT present OR root != :root)"""
 _SHARES = "SELECT 1 FROM scanned_jobs WHERE report = :report AND id IS NOT :id"
@@ -36,6 +43,33 @@ class Known(NamedTuple):
 
 def error_file(failure: Failure) -> str | None:
     return file_key(failure.primary.file) if failure.primary.file else None
+
+
+def answer_of(failure: Failure) -> dict[str, object]:
+    """Kept with each job, since advice holds that job's own values, and its report may expire."""
+    step = next((step for step in failure.remedy if step.kind == "fix"), next(iter(failure.remedy), None))
+    headline = failure.primary.text.partition("\n")[0]
+    error = failure.primary.text if headline.rstrip().endswith(":") else headline
+    return failure.model_dump(include={"fingerprint", "category", "confidence", "action"}) | {
+        "title": wording.title(failure),
+        "error": wording.clip(" ".join(error.split()), _ERROR_CHARS),
+        "error_file": error_file(failure),
+        "cause": failure.cause and failure.cause.id,
+        "cause_title": failure.cause and failure.cause.title,
+        "fix": step and step.text,
+        "command": step and step.command,
+    }
+
+
+def answer_anew(db: Database, stored: Stored, report: Report) -> None:
+    """Replaces a result's report, and the answer of each scanned job that it stands for."""
+    with transaction(db):
+        replace_report(db, stored, report)
+        for failure in (failure for failure in report.failures if failure not in stored.report.failures):
+            answer = answer_of(failure)
+            row, columns = answer | {"report": stored.id}, ", ".join(f"{name} = :{name}" for name in answer)
+            db.execute(f"UPDATE scanned_jobs SET {columns} WHERE {_BEGINS_WITH}", row)
+            db.execute(_COUNT_REVISION, row)
 
 
 def file_report(db: Database, job: Known, task: Task, report: Report | None) -> int | None:
@@ -61,6 +95,7 @@ def file_report(db: Database, job: Known, task: Task, report: Report | None) -> 
     created = stored.created if same_log and task.modified is None else int(written)
     db.table("reports").update(stored.id, {"created": created, "name": task.name})
     replace_report(db, replace(stored, created=created), report)
+    rediagnosed.mark_rewritten(db, stored.id)
     db.execute(_READ_AGAIN, [stored.id])
     return stored.id
 

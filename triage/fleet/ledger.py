@@ -14,15 +14,13 @@ from triage.fleet.batches import Batch, JobResult, Task
 from triage.fleet.listing import Part
 from triage.limits import MB
 from triage.reading.decoding import printable_line
-from triage.rendering import wording
-from triage.report import Failure, Report
+from triage.report import Report
 from triage.store import fleet
 from triage.store.database import transaction
 
 _BATCH_JOBS, _BATCH_BYTES = 32, 8 * MB
 # In hex digits. A version must fit SQLite's signed 64 bits.
 _VERSION_DIGITS = 15
-_ERROR_CHARS = 200
 # The listing is a temporary table, so that memory does not grow with the number of jobs.
 _LISTING = """CREATE TEMP TABLE listed (
     name TEXT UNIQUE, paths TEXT, version INTEGER, size INTEGER, modified REAL, problem TEXT)"""
@@ -111,7 +109,7 @@ class Ledger:
         elif not result.empty:
             row.update(report=filing.file_report(db, job, task, report))
         if report:
-            row.update(_answer(report.failures[0]), origin_host=result.origin_host)
+            row.update(filing.answer_of(report.failures[0]), origin_host=result.origin_host)
             db.execute(_FIRST_SEEN, row | {"scan": self._scan, "generic": report.failures[0].generic})
         # Plain SQL: sqlite-utils' writes would double the time a job takes in this one writer, which all workers feed.
         db.execute("DELETE FROM scanned_hosts WHERE job = ?", [job.id])
@@ -128,22 +126,6 @@ class Ledger:
 
     def key(self, name: str) -> str:
         return fleet.key_of(name, self._shown(name))
-
-
-def _answer(failure: Failure) -> dict[str, object]:
-    """Kept with each job, since advice holds that job's own values, and its report may expire."""
-    step = next((step for step in failure.remedy if step.kind == "fix"), next(iter(failure.remedy), None))
-    headline = failure.primary.text.partition("\n")[0]
-    error = failure.primary.text if headline.rstrip().endswith(":") else headline
-    return failure.model_dump(include={"fingerprint", "category", "confidence", "action"}) | {
-        "title": wording.title(failure),
-        "error": wording.clip(" ".join(error.split()), _ERROR_CHARS),
-        "error_file": filing.error_file(failure),
-        "cause": failure.cause and failure.cause.id,
-        "cause_title": failure.cause and failure.cause.title,
-        "fix": step and step.text,
-        "command": step and step.command,
-    }
 
 
 def _digest(text: str) -> str:

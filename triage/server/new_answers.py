@@ -10,6 +10,7 @@ from pathlib import Path
 
 from triage.engine import Knowledge, diagnose_again
 from triage.errors import InputError
+from triage.fleet import filing
 from triage.knowledge.causes import KnownCause
 from triage.knowledge.observing import observe_stored
 from triage.report import Clue, Failure, Observation, Report
@@ -17,13 +18,14 @@ from triage.reporting.quotes import QuotedReport
 from triage.server import team_causes
 from triage.store import rediagnosed
 from triage.store.database import connect, transaction
-from triage.store.reports import load_report, replace_report
+from triage.store.reports import load_report
 
 
 def renew_reports(database: Path, report_ids: list[int], corpus: team_causes.Corpus) -> None:
     knowledge = team_causes.knowledge(corpus)
     with closing(connect(database)) as db:
         ours = rediagnosed.remember_team_causes(db, (cause.id for cause in _of_the_team(knowledge)))
+        rediagnosed.take_up(db, report_ids)
         for stored in filter(None, (load_report(db, report_id) for report_id in report_ids)):
             report = stored.report
             failures = [_renewed(report, position, knowledge, ours) for position in range(len(report.failures))]
@@ -32,7 +34,7 @@ def renew_reports(database: Path, report_ids: list[int], corpus: team_causes.Cor
             with transaction(db):
                 # Whoever changed it meanwhile diagnosed it with the same causes.
                 if load_report(db, stored.id) == stored:
-                    replace_report(db, stored, report.model_copy(update={"failures": failures}))
+                    filing.answer_anew(db, stored, report.model_copy(update={"failures": failures}))
 
 
 def _renewed(report: Report, position: int, knowledge: Knowledge, ours: Collection[str]) -> Failure:

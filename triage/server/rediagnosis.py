@@ -9,8 +9,9 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
+from typing import Annotated
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.concurrency import run_in_threadpool
 
 from triage.server import team_causes
@@ -40,12 +41,15 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         _of(app.state.site).stop()
 
 
-async def results_waiting(site: TheSite) -> int:
+async def _results_waiting(site: TheSite) -> int:
     """For a page that should show a cause as soon as it is written: how many results have yet to meet it."""
     rediagnosis = _of(site)
     if task := await rediagnosis.look():
         await asyncio.wait([task], timeout=max(0, rediagnosis.changed_at + _PAGES_WAIT_SECONDS - time.monotonic()))
     return rediagnosis.waiting
+
+
+Waiting = Annotated[int, Depends(_results_waiting)]
 
 
 class _Rediagnosis:
@@ -59,7 +63,7 @@ class _Rediagnosis:
     async def look(self) -> asyncio.Task[None] | None:
         """Gives the task that works towards the folders as they are now.
 
-        With no change, it takes only the newer results, which a scan may have stored without the team's causes.
+        With no change, it takes only new and rewritten results: a scan may not have had the team's causes.
         """
         if not self._folders:  # Such a server leaves alone what another one answered.
             return None

@@ -14,6 +14,7 @@ from sqlite_utils import Database
 
 from triage.fleet import phrases
 from triage.fleet.work_list import KINDS_TOLD_APART, Job, WorkList, work_list
+from triage.server.rediagnosis import Waiting
 from triage.server.site import PageNumber, Paging, Site, TheSite
 from triage.store import fleet, history, namesakes
 
@@ -36,7 +37,9 @@ class Figures:
 
 
 @router.get("/history/fleet")
-def fleet_page(site: TheSite, root: str = "", show: str = "", jobs_of: str = "", page: PageNumber = 1) -> Response:
+def fleet_page(
+    site: TheSite, waiting: Waiting, root: str = "", show: str = "", jobs_of: str = "", page: PageNumber = 1
+) -> Response:
     """The start of every list, or a page of one: that which `show` names, or the jobs of a row of the work list."""
     if not (scans := _latest_scans(site)):
         return site.page("fleet", roots=[], command=f"triage scan DIR --db {_quoted_database(site)}")
@@ -59,6 +62,7 @@ def fleet_page(site: TheSite, root: str = "", show: str = "", jobs_of: str = "",
             "fleet",
             roots=[scan["root"] for scan in scans],
             root=root,
+            waiting=waiting,
             running=_running(chosen),
             first_scan=all(scan["count"] == 1 for scan in chosen),
             scanned=max(scan["finished"] or scan["started"] for scan in chosen),
@@ -105,7 +109,7 @@ def _title_differences(db: Database, groups: list[fleet.JobGroup]) -> dict[str, 
 def _latest_scans(site: Site) -> list[dict[str, Any]]:
     with site.connection() as db:
         # SQLite takes the other columns from the row that max() picks.
-        columns = "root, max(id) as id, count(*) as count, started, finished"
+        columns = "root, max(id) as id, count(*) as count, started, finished, revisions"
         return list(db.query(f"select {columns} from scans group by root order by root"))
 
 
@@ -114,8 +118,8 @@ def _running(scans: list[dict[str, Any]]) -> bool:
 
 
 def _cache_key(scans: list[dict[str, Any]]) -> object:
-    """Changes when a scan ends, and now and then while one runs."""
-    return tuple((scan["id"], scan["finished"] or time.time() // REFRESH_SECONDS) for scan in scans)
+    """Changes when a scan ends or a job gets a new answer, and now and then while a scan runs."""
+    return tuple((scan["id"], scan["revisions"], scan["finished"] or time.time() // REFRESH_SECONDS) for scan in scans)
 
 
 @lru_cache(maxsize=_CACHED_FOLDERS)

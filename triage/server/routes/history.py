@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Response
+from fastapi import APIRouter, HTTPException, Path, Response
 from sqlite_utils import Database
 
 from triage.report import Failure
 from triage.server import rediagnosis, team_causes
+from triage.server.rediagnosis import Waiting
 from triage.server.routes import hosts
 from triage.server.routes.results import TREND_DAYS, draft_file
 from triage.server.site import PageNumber, Paging, Site, TheSite
@@ -24,7 +25,6 @@ _NAMESAKES_ON_OTHER_PAGES = 4
 _NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 # SQLite's integers have 64 bits.
 NoteId = Annotated[int, Path(ge=1, lt=2**63)]
-Waiting = Annotated[int, Depends(rediagnosis.results_waiting)]
 
 
 @dataclass

@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from triage.authoring import drafting
 from triage.engine import given_facts
 from triage.errors import InputError
+from triage.fleet import filing
 from triage.rendering import markdown
 from triage.report import Failure, Report
 from triage.searching.causes import cause_search_of
@@ -98,7 +99,7 @@ def _result_page(
 async def answer_again(request: Request, site: TheSite, stored: StoredResult, form: Form) -> Response:
     def save(report: Report) -> None:
         with site.writing() as db:
-            reports.replace_report(db, stored, report)
+            filing.answer_anew(db, stored, report)
 
     reply = await run_in_threadpool(_reply, site, stored.report, form)
     if reply.problems and wants_json(request):

@@ -18,6 +18,8 @@ _CHANGES = """
     create table team_causes (id text primary key) without rowid;
     -- One row: the state of the team's folders, and the last report that was diagnosed with it.
     create table rediagnosed (folders text not null, last_report integer not null);
+    -- Earlier reports that a scan has written anew since, perhaps without the team's causes.
+    create table rewritten (report integer primary key references reports on delete cascade);
 """
 
 

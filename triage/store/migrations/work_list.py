@@ -26,6 +26,7 @@ _COLUMNS = """
     alter table scanned_jobs add column logged_end integer;  -- whether that is the time of its ending
     alter table scanned_jobs add column logged_year integer;  -- whether the log names the year
     alter table scanned_jobs add column gpu_hours real;
+    alter table scans add column revisions integer not null default 0;  -- answers that have changed since
     create index scanned_jobs_by_report on scanned_jobs (report) where report is not null;
     create index scanned_jobs_by_error_file on scanned_jobs (error_file) where error_file is not null;
     update scanned_jobs set (cause, confidence, action) = (
