@@ -1,11 +1,14 @@
 """Hosts and failures that look alike."""
 
+import shutil
 from contextlib import closing
 
 import pytest
 
 import triage
+from tests.compatibility.release import RELEASE
 from triage.server.template_filters import clip_name
+from triage.store import history
 from triage.store.hosts import host_names, short_host
 from triage.store.namesakes import differences
 from triage.store.opening import open_database
@@ -64,3 +67,12 @@ def test_failures_with_one_title_say_how_they_differ(tmp_path):
             load: "“ZorpError: it is bent”",
             torn: "“ZorpError: it is torn”",
         }
+
+
+def test_the_released_groups_get_their_titles_and_signatures(tmp_path):
+    with closing(open_database(shutil.copy(RELEASE / "triage.db", tmp_path))) as db:
+        groups = history.groups(db, "count", False, 100)
+        signatures = {group.fingerprint: history.latest_failure(db, group).signature for group in groups}
+        titles = {group.fingerprint: group.shown_title for group in groups}
+        assert groups and all(signatures.values()) and history.signatures(db, [*signatures]) == signatures
+        assert history.commonest_titled(db, [*titles.values()], 100) == titles

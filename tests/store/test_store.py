@@ -148,6 +148,9 @@ def test_the_tallies_always_match_the_failures(changes):
         "fingerprint, count, first_seen, last_seen, open from groups": "count(*), min(seen), max(seen), cause is null"
         " from failures group by 1",
         "g.fingerprint, seen from groups g left join failures on id = latest": "max(seen) from failures group by 1",
+        "fingerprint, shown_title from group_titles": "iif(confidence = 'known', cause_title, title) from failures"
+        " where id in (select latest from groups)",
+        "fingerprint, count from group_titles": "count(*) from failures group by 1",
         "* from group_days": "seen / 86400, count(*) from failures group by 1, 2",
         "* from group_hosts": "host, count(*) from failures where host is not null group by 1, 2",
     }.items():

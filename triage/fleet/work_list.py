@@ -18,7 +18,7 @@ from triage.store.reports import DAY
 # A failure has stopped once a day and ten jobs have passed without it, and three times its usual gap in jobs. One that
 # goes on at its old rate stays away for three gaps with odds of 5%.
 _QUIET_SECONDS, _QUIET_JOBS, _QUIET_GAPS = DAY, 10, 3
-# As many of a cause as are ever shown: telling them apart loads their reports.
+# As many of a cause as are ever shown, and so need telling apart.
 KINDS_TOLD_APART = 10
 _JOBS = f"""SELECT id, name, report, gpu_hours, step, total, fingerprint, cause, outcome,
     root, modified, logged, logged_end, logged_year FROM scanned_jobs j WHERE {fleet.IN_SCOPE} AND problem IS NULL"""

@@ -88,12 +88,14 @@ def count_in_all(db: Database, part: Group) -> int:
 
 def commonest_titled(db: Database, titles: list[str], each: int) -> dict[str, str]:
     """The title of each fingerprint that the history shows under one of these, for the commonest few of each."""
-    query = f"""select fingerprint, shown from (
-            select g.fingerprint, {_SHOWN_TITLE} as shown,
-                row_number() over (partition by {_SHOWN_TITLE} order by count desc) as place
-            from groups g join failures on id = latest where shown in (select value from json_each(?))
-        ) where place <= ?"""
-    return dict(db.execute(query, [json.dumps(titles), each]))
+    query = "select fingerprint from group_titles where shown_title = ? order by count desc limit ?"
+    return {found: title for title in dict.fromkeys(titles) for (found,) in db.execute(query, [title, each])}
+
+
+def signatures(db: Database, fingerprints: list[str]) -> dict[str, list[str]]:
+    """Of those that still have a report."""
+    query = "select fingerprint, signature from group_titles where fingerprint in (select value from json_each(?))"
+    return {found: json.loads(parts) for found, parts in db.execute(query, [json.dumps(fingerprints)])}
 
 
 def _tally(failures: str) -> str:

@@ -12,9 +12,8 @@ from triage.reading.hosts import short
 
 # More than the largest clusters have.
 _HOSTS_REMEMBERED = 2**16
-# The name alone, or with a domain. Written as a range so that an index finds them: `/` sorts next after `.`.
-_NAMESAKE = """(host = :short collate nocase
-    or host >= :short || '.' collate nocase and host < :short || '/' collate nocase)"""
+# Takes in the name alone and with any domain, as a range that an index finds: `/` sorts next after `.`.
+_NAMESAKE = "host >= :short collate nocase and host < :short || '/' collate nocase"
 
 
 @lru_cache(maxsize=_HOSTS_REMEMBERED)

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from sqlite_utils import Database
 
-from triage.report import Failure
 from triage.store import history
 
 # Words kept on each side of the first one that differs.
@@ -24,29 +23,28 @@ def differences(db: Database, titles: Mapping[str, str]) -> dict[str, str]:
     phrases: dict[str, str] = {}
     for fingerprints in sharing.values():
         if len(fingerprints) > 1:
-            groups = filter(None, (history.group(db, fingerprint) for fingerprint in fingerprints))
-            phrases |= _tell_apart([failure for group in groups if (failure := history.latest_failure(db, group))])
+            phrases |= _tell_apart(history.signatures(db, fingerprints))
     return phrases
 
 
-def _tell_apart(failures: list[Failure]) -> dict[str, str]:
+def _tell_apart(signatures: Mapping[str, list[str]]) -> dict[str, str]:
     """By fingerprint, those of its parts that not all of them share."""
-    errors = [_part(failure, "error").split() for failure in failures]
+    errors = [_part(signature, "error").split() for signature in signatures.values()]
     phrases = {}
-    for failure, words in zip(failures, errors, strict=True):
+    for (fingerprint, signature), words in zip(signatures.items(), errors, strict=True):
         said = [_differing_words(words, errors)] if any(other != words for other in errors) else []
-        rivals = [other for other, theirs in zip(failures, errors, strict=True) if theirs == words]
+        rivals = [other for other, theirs in zip(signatures.values(), errors, strict=True) if theirs == words]
         for name, lacking in _PLACES.items():
-            place = _part(failure, name)
+            place = _part(signature, name)
             if any(_part(other, name) != place for other in rivals):
                 said.append(f"{name} {place}" if place else lacking)
                 rivals = [other for other in rivals if _part(other, name) == place]
-        phrases[failure.fingerprint] = ", ".join(said)
+        phrases[fingerprint] = ", ".join(said)
     return phrases
 
 
-def _part(failure: Failure, name: str) -> str:
-    return next((part.removeprefix(f"{name}: ") for part in failure.signature if part.startswith(f"{name}: ")), "")
+def _part(signature: list[str], name: str) -> str:
+    return next((part.removeprefix(f"{name}: ") for part in signature if part.startswith(f"{name}: ")), "")
 
 
 def _differing_words(words: list[str], errors: list[list[str]]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 import sqlite3
 import time
@@ -96,3 +97,5 @@ def _index_failures(db: Database, stored: Stored, report: Report) -> None:
             row.update(cause=failure.cause.id, cause_title=failure.cause.title)
         rows.setdefault(failure.fingerprint, row)
     db.table("failures").insert_all(rows.values())
+    signatures = [(json.dumps(failure.signature), failure.fingerprint) for failure in report.failures]
+    db.conn.executemany("update group_titles set signature = ? where fingerprint = ?", signatures)

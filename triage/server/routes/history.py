@@ -20,7 +20,7 @@ from triage.store.hosts import KnownHosts
 router = APIRouter(lifespan=rediagnosis.lifespan)
 router.include_router(hosts.router)
 _PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW = 25, 90, 10, 2
-# Of each title. Each costs the loading of a report.
+# Of each title.
 _NAMESAKES_ON_OTHER_PAGES = 4
 _NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 # SQLite's integers have 64 bits.
