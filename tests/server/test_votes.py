@@ -48,6 +48,17 @@ def test_a_browsers_vote_counts_once_and_can_be_changed_or_withdrawn(client):
     assert votes(page) == (1, 0) and "Recount" in page.text and "marked the answer wrong" not in page.text
 
 
+def test_another_server_on_the_host_does_not_make_a_browser_someone_else(client, tmp_path):
+    with client_for(tmp_path, prefix="/team", corpus=()) as ann:
+        link = post(ann, unknown_error("ballot"))
+        ann.get(link)
+        assert votes(ann.post(f"{link}/feedback", data={"verdict": "right"})) == (1, 0)
+        neighbour = another_browser(client)
+        neighbour.get(post(client, unknown_error("poll")))
+        ann.cookies.update(neighbour.cookies)
+        assert votes(ann.post(f"{link}/feedback", data={"verdict": "wrong"})) == (0, 1)
+
+
 def test_without_a_cookie_a_person_is_an_address_and_a_name(client):
     link = post(client, unknown_error("lottery"))
     for author, verdict, counts in ("", "right", (1, 0)), ("", "wrong", (0, 1)), ("bob", "wrong", (0, 2)):

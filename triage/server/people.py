@@ -8,7 +8,7 @@ import secrets
 from fastapi import Request, Response
 
 _COOKIE = "triage_browser"
-_COOKIE_BYTES = 16
+_COOKIE_BYTES, _NAME_DIGITS = 16, 12
 # The longest that browsers keep a cookie.
 _COOKIE_SECONDS = 400 * 86400
 
@@ -20,9 +20,9 @@ def person(request: Request) -> str:
 
 def remembered(request: Request, response: Response) -> Response:
     """Call it for a page that asks for a vote too: both halves of a double click must carry the same cookie."""
-    if not (request.state.user or request.cookies.get(_COOKIE)):
+    if not (request.state.user or request.cookies.get(name := _cookie_name(request))):
         path = request.scope["root_path"] or "/"
-        response.set_cookie(_COOKIE, _browser(request), _COOKIE_SECONDS, path=path, httponly=True, samesite="lax")
+        response.set_cookie(name, _browser(request), _COOKIE_SECONDS, path=path, httponly=True, samesite="lax")
     return response
 
 
@@ -36,6 +36,12 @@ def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
+def _cookie_name(request: Request) -> str:
+    """A browser also sends the cookies of servers at shorter paths, and one of the same name would hide ours."""
+    return f"{_COOKIE}_{_hashed(request.scope['root_path'])[:_NAME_DIGITS]}"
+
+
 def _browser(request: Request) -> str:
     state = request.scope["state"]
-    return request.cookies.get(_COOKIE) or str(state.setdefault("new_browser", secrets.token_hex(_COOKIE_BYTES)))
+    kept = request.cookies.get(_cookie_name(request))
+    return kept or str(state.setdefault("new_browser", secrets.token_hex(_COOKIE_BYTES)))
