@@ -3,13 +3,15 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.compatibility.release import run_triage
 from tests.server import test_browser
-from tests.server.support import unknown_error
+from tests.server.support import serving, unknown_error
 from tests.server.test_browser import diagnose
 
 browser, address = test_browser.browser, test_browser.address
 signed_in, page = test_browser.signed_in, test_browser.page
 
+XID = "Dec 20 10:00:00 {} kernel: NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.\n"
 COMMANDS = f"for f in *.pt; do\n  echo `basename $f` {'--a-long-option ' * 9}\ndone\n"
 NOTE = f"Set `MASTER_ADDR=$(hostname)`, then:\n```sh\n{COMMANDS}```"
 
@@ -52,13 +54,26 @@ def test_a_notes_commands_are_copied_as_typed_and_fit_a_phone(page):
 
 
 def test_a_results_host_leads_to_its_jobs(page, address):
-    xid = "Dec 20 10:00:00 {} kernel: NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.\n"
     for host in ("node07", "node07.cluster.local"):
         page.goto(f"{address}/")
-        diagnose(page, xid.format(host))
+        diagnose(page, XID.format(host))
     result = page.url
     page.get_by_role("link", name="node07.cluster.local", exact=True).click()
     expect(page.locator("h1")).to_have_text("node07")
     expect(page.locator(".listing td.grow")).to_have_count(2)
     page.locator(".listing td.grow > a").first.click()
     expect(page).to_have_url(result)
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_a_suspect_hosts_long_name_shows_its_end(browser, tmp_path, width):
+    (logs := tmp_path / "logs").mkdir()
+    for job in range(4):
+        (logs / f"{job}.log").write_text(XID.format(f"gpu-worker-pool-west-h100-ondemand-{job % 2}"))
+    run_triage("scan", logs, "--db", tmp_path / "triage.db")
+    with serving(tmp_path) as (address, _), browser.new_context(viewport={"width": width, "height": 800}) as context:
+        page = context.new_page()
+        page.goto(f"{address}/history/fleet")
+        expect(page.locator("#hosts a")).to_have_count(2)
+        boxes = page.locator("#hosts, #hosts [scope=row]")
+        assert boxes.evaluate_all("boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length") == 0

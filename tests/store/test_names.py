@@ -20,6 +20,7 @@ from triage.store.reports import store_report
     [
         ("node07.cluster.local", "node07"),
         ("NODE07.", "node07"),
+        ("..", ".."),
         ("8gpu-a.cluster", "8gpu-a"),
         ("10.0.0.7", "10.0.0.7"),
         ("10.0.0.7.nip.io", "10.0.0.7.nip.io"),
