@@ -23,7 +23,7 @@ from triage.server.uploads import Upload, receive_upload
 )
 def test_any_content_type_gets_the_engines_report(client, kind):
     response = client.post("/api/triage", content=HANG, headers={"content-type": kind})
-    assert response.json() == triage.analyze(HANG, corpus=(), digest=True).model_dump()
+    assert response.json() == triage.analyze(HANG, corpus=()).model_dump()
     assert client.get(response.headers["location"].replace("/r/", "/api/reports/")).json() == response.json()
 
 
@@ -48,7 +48,7 @@ def test_files_of_one_name_are_all_read(client):
 def test_a_large_paste_is_read_byte_for_byte_and_other_fields_are_not(client):
     log = b"step 1 loss 2.5\n" * 100_000 + "caf\xe9 ".encode() + b"\xff\n" + HANG
     form = [("other", (None, OUT_OF_MEMORY)), ("text", (None, log)), ("files", ("empty.log", b""))]
-    expected = triage.analyze(("pasted text", io.BytesIO(log)), corpus=(), digest=True)
+    expected = triage.analyze(("pasted text", io.BytesIO(log)), corpus=())
     assert client.post("/api/triage", files=form).json() == expected.model_dump()
 
 

@@ -80,7 +80,7 @@ def test_answers_are_withdrawn_singly_or_all_at_once(client):
     shown = dict.fromkeys(re.findall(r'name="(answered\.\w+)"', page), "yes")
     client.post(f"{link}/facts", data=shown | {"gpu": "RTX 5090", "mxfp8": ""})
     assert report_at(client, link)["environment"].keys() == {"gpu", "compute_capability"}
-    client.post(f"{link}/facts", data=shown | {"gpu": "RTX 5090", "withdraw": "all"})
+    client.post(f"{link}/facts", data={"gpu": "RTX 5090", "withdraw": "all"})
     assert report_at(client, link) == before
 
 
@@ -134,7 +134,8 @@ def test_the_page_has_the_whole_brief_also_after_an_answer(client):
     link = post(client, log)
     brief = brief_on(client.get(link).text)
     assert brief == triage.analyze(log, digest=True).to_brief() and SECRET not in brief
-    assert "1| Warning: the <b>scratch</b>" in brief and report_at(client, link)["digest"]["lines"]
+    assert "1| Warning: the <b>scratch</b>" in brief
+    assert report_at(client, link)["digest"] is None and report_at(client, f"{link}?digest=true")["digest"]["lines"]
     answered = brief_on(client.post(f"{link}/facts", data={"gpu": "5090", "transformer_engine": "2.1"}).text)
     assert "known, " in answered and "gpu RTX 5090" in answered and "1| Warning: the <b>scratch</b>" in answered
 

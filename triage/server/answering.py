@@ -67,7 +67,7 @@ def read_reply(
     # An example keeps no state, so its form may answer a question that only earlier answers raised.
     for fact in _questions(report, report.failures[position], knowledge, filter(answers.bears_on_a_cause, form)):
         typed = "" if "withdraw" in form else form.get(fact, "").strip()
-        if not (typed or _SHOWED + fact in form):
+        if not (typed or _SHOWED + fact in form or ("withdraw" in form and fact in given_facts(report))):
             continue
         typed = reply.typed[fact] = mask(typed)[:_ANSWER_CHARS]
         if (value := typed and answers.read(fact, typed)) is None:

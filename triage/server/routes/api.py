@@ -25,6 +25,7 @@ def _problems(descriptions: dict[int | str, str]) -> dict[int | str, dict[str, A
 router = APIRouter()
 # Only for the OpenAPI description: the guard checks the token.
 _TOKEN = [Depends(HTTPBearer(auto_error=False, description="TRIAGE_TOKEN, if the server has one."))]
+WithDigest = Annotated[bool, Query(description="Fill `digest` with the log's telling lines.")]
 _BINARY = {"type": "string", "format": "binary"}
 _BODY = {
     "required": True,
@@ -57,14 +58,17 @@ _BODY = {
     ),
 )
 async def triage(
-    request: Request, site: TheSite, name: Annotated[str, Query(description="What to call the log.")] = "log"
+    request: Request,
+    site: TheSite,
+    name: Annotated[str, Query(description="What to call the log.")] = "log",
+    digest: WithDigest = False,
 ) -> Response:
     """The report is stored before it is returned. The `Location` header holds the link to its page."""
     with site.lanes.upload() as upload:
         await receive_upload(request, upload, site.settings.upload_mb, name or "log")
         report = await while_wanted(request, site.lanes.analyze(upload))
         stored = await run_in_threadpool(site.store, report, upload, "api")
-    return _as_json(stored.report, {"Location": site.url(f"/r/{stored.key}")})
+    return _as_json(stored.report, digest, {"Location": site.url(f"/r/{stored.key}")})
 
 
 @router.get(
@@ -75,9 +79,9 @@ async def triage(
     dependencies=_TOKEN,
     responses=_problems({"4XX": "There is no such report, or the token is missing or wrong."}),
 )
-def report(stored: StoredResult) -> Response:
+def report(stored: StoredResult, digest: WithDigest = False) -> Response:
     """`key` is the last part of a result's link."""
-    return _as_json(stored.report)
+    return _as_json(stored.report, digest)
 
 
 @router.get("/healthz", operation_id="health", summary="Check that the server and its database answer")
@@ -87,6 +91,7 @@ def health(site: TheSite) -> dict[str, str]:
     return {"status": "ok"}
 
 
-def _as_json(report: Report, headers: dict[str, str] | None = None) -> Response:
+def _as_json(report: Report, digest: bool, headers: dict[str, str] | None = None) -> Response:
+    report = report if digest else report.model_copy(update={"digest": None})
     public = report.model_dump_json(include=set(Report.model_fields))
     return Response(public, headers=headers, media_type="application/json")
