@@ -50,7 +50,8 @@ def _properties(index):
 
 
 DEVICES = version.devices
-PROBE = sys.argv[1]
+ARGUMENTS = sys.orig_argv[2:]
+PROBE = ARGUMENTS[0]
 cuda = SimpleNamespace(
     init=_init,
     set_device=_set_device,

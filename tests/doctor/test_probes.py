@@ -106,7 +106,7 @@ def test_probes_and_versions_that_show_one_fault_give_one_failure(machine):
 def test_when_the_plainest_product_fails_other_libraries_errors_are_fallout(machine):
     machine.gpus(H100, H100)
     vague = "fail('CUDA error: CUBLAS_STATUS_INTERNAL_ERROR when calling `cublasCreate(handle)`')"
-    second = f"if 'float32' in sys.argv: cuda.set_device = lambda index: index and {vague}()"
+    second = f"if 'float32' in ARGUMENTS: cuda.set_device = lambda index: index and {vague}()"
     machine.torch(plant=f"{NO_KERNELS}\n{second}")
     (failure,) = machine.doctor()["failures"]
     assert failure["cause"]["id"] == "kernels-not-built-for-gpu" and "cublasCreate" in failure["fallout"][-1]["text"]
@@ -155,7 +155,7 @@ def test_a_wrong_result_fails_and_a_missing_function_does_not(machine):
 def test_a_failing_rank_ends_the_all_reduce(machine):
     machine.gpus(H100, H100)
     error = "NCCL error: unhandled system error. Error while creating shared memory segment /dev/shm/nccl-x"
-    waits = "if PROBE == 'rank' and sys.argv[3] == '0': __import__('time').sleep(600)"
+    waits = "if PROBE == 'rank' and ARGUMENTS[2] == '0': __import__('time').sleep(600)"
     machine.torch(plant=f"{waits}\ndistributed.all_reduce = fail({error!r})")
     assert machine.doctor()["causes"] == ["nccl-shm-too-small"]
 
@@ -171,6 +171,74 @@ def test_a_hang_on_the_gpu_fails_a_slow_import_does_not_and_no_process_is_left(m
     assert report["results"]["import vllm"] == "not checked"
     left = [one for one in psutil.process_iter(["cmdline"]) if machine.python in (one.info["cmdline"] or ())]
     assert not any(map(is_alive, psutil.wait_procs(left, timeout=30)[1]))
+
+
+def test_imports_that_hang_leave_the_others_their_turn(machine, monkeypatch):
+    monkeypatch.setattr(probing, "_cores", lambda: 1)
+    os.mkfifo(gate := machine.folder / "gate")
+    # They go on only once the last in line has begun, so it must get a turn while they wait.
+    for name in ("apex", "cupy", "jax"):
+        machine.package(name, code=f"import os, time\nwhile os.path.exists({str(gate)!r}): time.sleep(0.2)")
+    machine.package("last", code=f"import os; os.remove({str(gate)!r})", compiled=True)
+    results = machine.doctor()["results"]
+    assert {results[f"import {name}"] for name in ("apex", "cupy", "jax", "last")} == {"passed"}
+
+
+def test_a_torch_that_hangs_leaves_time_for_the_other_packages(machine):
+    machine.torch(plant="__import__('time').sleep(600)")
+    machine.package("apex", code="import torch")
+    machine.package("cupy", code="raise ImportError('broken')")
+    results = machine.doctor("--timeout", 8)["results"]
+    assert (results["torch"], results["import apex"]) == ("not checked", "not checked")
+    assert results["import cupy"] == "failed"
+
+
+@pytest.mark.parametrize("hanging", ["PROBE == 'rank'", "PROBE != 'devices'"])
+def test_a_probe_that_waits_behind_a_hang_is_not_blamed(machine, monkeypatch, hanging):
+    monkeypatch.setattr(probing, "HANG_SECONDS", 0)
+    machine.gpus(H100)
+    blocked = "PROBE == 'multiply' and not os.path.exists(once := __file__ + '~') and not os.mkdir(once)"
+    machine.torch(plant=f"if {hanging} or {blocked}: cuda.set_device = lambda _: __import__('time').sleep(600)")
+    skipped = [word for name in ("bf16", "fp8", "cudnn") for word in ("--skip", name)]
+    report = machine.doctor("--timeout", 12, *skipped)
+    expected = ("passed", "failed") if "rank" in hanging else ("failed", "not checked")
+    assert (report["results"]["fp32"], report["results"]["all-reduce"], len(report["failures"])) == (*expected, 1)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import argparse; argparse.ArgumentParser().parse_args()",
+        "import sys; sys.stdout.close(); sys.stderr = None",
+        "import sys; sys.stdin.read(); print('{\"status\": 1}', end=''); sys.stdout.buffer.write(bytes([255, 0]))",
+    ],
+)
+def test_what_a_sound_package_does_with_its_streams_and_arguments_is_no_alarm(machine, code):
+    machine.package("apex", code=code)
+    assert machine.doctor()["results"]["import apex"] == "passed"
+
+
+def test_advice_does_not_take_the_probe_for_the_users_code(machine):
+    machine.package("apex", code="input('Do you accept the licence?')")
+    (failure,) = machine.doctor()["failures"]
+    assert failure["remedy"] and not any("probe.py" in step["text"] for step in failure["remedy"])
+
+
+def test_a_crash_is_laid_on_the_package_in_which_it_happened(machine):
+    crash = "import os, signal; os.kill(os.getpid(), signal.SIGSEGV)"
+    for name, code in (("cupy", "import numpy"), ("numpy", crash), ("pandas", "import numpy"), ("other", crash)):
+        machine.package(name, code=code, compiled=True)
+    report = machine.doctor()
+    (failure,), (warning,) = report["failures"], report["warnings"]
+    assert "numpy/__init__.py:1" in failure["circumstances"][-1] and "other/" in warning["circumstances"][-1]
+
+
+@pytest.mark.parametrize(("size", "cause"), [(0, "shared-library-damaged"), (4096, "bus-error-loading-library")])
+def test_an_extension_that_is_cut_short_is_not_blamed_on_shared_memory(machine, size, cause):
+    machine.package("cupy", code="from . import _C")
+    whole = Path(psutil._psutil_linux.__file__).read_bytes()
+    (machine.folder / "site/cupy/_C.so").write_bytes(whole[:size])
+    assert machine.doctor()["causes"] == [cause]
 
 
 def test_probes_find_the_systems_programs_in_a_prolog_that_has_no_path(machine, monkeypatch):

@@ -39,7 +39,7 @@ def doctor(
         list[str] | None, typer.Option(metavar="NAME", help="Leave out a probe or a module that the job does not use.")
     ] = None,
     timeout: Annotated[
-        int, typer.Option(metavar="SECONDS", min=1, max=_MOST_SECONDS, help="The time for all checks together.")
+        int, typer.Option(metavar="SECONDS", min=1, max=_MOST_SECONDS, help="For all checks; a probe gets half.")
     ] = _SECONDS,
     as_json: JsonOption = False,
     form: Annotated[Format, typer.Option("--format", help="How to print the report.")] = Format.text,

@@ -91,8 +91,7 @@ class Chart:
         failures = sorted(self._failures, key=_urgency)
         for failure in failures:
             failure.origin.host = host if failure.action == "exclude-node" else None
-        failed = {failure.cause.id for failure in failures if failure.cause}
-        warnings = [warning for warning in self._warnings if not (warning.cause and warning.cause.id in failed)]
+        warnings = [warning for warning in self._warnings if not any(_repeats(warning, one) for one in failures)]
         unchecked = [check for check in self._checks if check.result == "not checked"]
         return Checkup(
             status="failed" if failures else "ok",
@@ -115,10 +114,22 @@ def _urgency(failure: Failure) -> tuple[bool, bool]:
 def _keep(failure: Failure, kept: list[Failure]) -> None:
     """One fault often fails several checks."""
     for other in kept:
-        if other.fingerprint == failure.fingerprint or _same_answer(other, failure):
+        if (other.fingerprint == failure.fingerprint or _same_answer(other, failure)) and not _apart(other, failure):
             other.count += 1
             return
     kept.append(failure)
+
+
+def _repeats(warning: Failure, failure: Failure) -> bool:
+    """As where a package fails only because it imports one that is broken."""
+    same_cause = bool(warning.cause and failure.cause and warning.cause.id == failure.cause.id)
+    return (same_cause or warning.fingerprint == failure.fingerprint) and not _apart(warning, failure)
+
+
+def _apart(one: Failure, other: Failure) -> bool:
+    """Every crash by one signal reads alike, but two imports may crash in different packages."""
+    imports = all((failure.primary.file or "").startswith("import ") for failure in (one, other))
+    return imports and one.circumstances != other.circumstances
 
 
 def _same_answer(one: Failure, other: Failure) -> bool:

@@ -10,6 +10,7 @@ if __name__ == "__main__":
     # This folder's modules must not stand in for the job's.
     sys.path[:] = [folder for folder in sys.path if folder != __file__.rpartition("/")[0]]
 
+import contextlib
 import faulthandler
 import importlib.machinery
 import importlib.util
@@ -225,10 +226,20 @@ PROBES: Any = {
 }
 
 
+def describe(error: Exception) -> str:
+    """Without this file's leading frames, which would be taken for the job's own code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
+
+
 def main(name: str, *arguments: str) -> None:
     signal.alarm(int(os.environ.get(SECONDS_VARIABLE, 0)))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
+    # Some packages parse the command line when they are imported.
+    del sys.argv[1:]
     status = 0
     try:
         PROBES[name](*arguments)
@@ -239,11 +250,13 @@ def main(name: str, *arguments: str) -> None:
             tell(unfit=f"the probe does not fit this release: {error}")
         else:
             # In one piece, since ranks share the stream.
-            sys.stderr.write(traceback.format_exc())
+            os.write(2, describe(error).encode(errors="replace"))
             status = 1
     tell(done=True)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        # A package may have closed it, or put something else in its place.
+        with contextlib.suppress(Exception):
+            stream.flush()
     # Some libraries hang or crash while Python shuts down, which harms no job.
     os._exit(status)
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 import signal
+from collections import deque
 from collections.abc import Collection, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 from triage.doctor import gpus, planning
@@ -14,7 +17,7 @@ from triage.doctor.chart import Chart
 from triage.doctor.gpus import Gpu
 from triage.doctor.model import Check
 from triage.doctor.planning import Probe
-from triage.doctor.processes import Processes, Run
+from triage.doctor.processes import Processes, Run, in_background
 from triage.jobs.machine import Software
 from triage.report import Failure, Step
 from triage.reporting import predicted
@@ -22,6 +25,8 @@ from triage.reporting import predicted
 SCRIPT = str(Path(__file__).resolve().with_name("probe.py"))
 # Each probe that imports torch takes about half a GiB of host memory, and as much of the GPU's if it uses one.
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 3, 8
+# An idle probe gives its turn to the next, but keeps its memory.
+_MOST_IDLE = 8
 _MIB_FOR_ONE_PROBE, _MIB_FOR_ALL_PROBES = 2048, 8192
 # An idle GPU shows a few MiB in use, and one with a process hundreds.
 _IDLE_MIB = 100
@@ -29,7 +34,7 @@ _IDLE_MIB = 100
 HANG_SECONDS = 25
 # The second is how the all-reduce probe passes on a rank's death.
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
-_PROGRESS_SECONDS = 1
+_PROGRESS_SECONDS = 0.5
 
 
 class Prober:
@@ -44,6 +49,9 @@ class Prober:
         self._gpu_at_hand = False
         self._devices: list[str] = []
         self._one_at_a_time = False
+        self._gpu_hangs = False
+        # A probe's own time limit, so that one that hangs leaves time for the others.
+        self._seconds_each = processes.seconds / 2
 
     def examine(self, seen: Sequence[Gpu], obstacle: str | None) -> None:
         """`seen` are the GPUs that a job would see. With an `obstacle`, none is touched."""
@@ -127,29 +135,56 @@ class Prober:
                 chart.note(probe.name, "not checked", "torch itself did not import")
             else:
                 wanted.append(probe)
-        pool = ThreadPoolExecutor(at_once)
-        try:
-            attempts = {pool.submit(self._attempt, probe): probe.name for probe in wanted}
-            while pending := [attempt for attempt in attempts if not attempt.done()]:
-                names = ", ".join(attempts[attempt] for attempt in pending[:at_once])
-                chart.progress(
-                    chart.clean(f"{len(attempts) - len(pending)} of {len(attempts)} probes done; now {names}")
-                )
-                wait(pending, _PROGRESS_SECONDS, FIRST_COMPLETED)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
         # In the planned order, so that the report does not depend on which probe was quickest.
-        for probe, run in (attempt.result() for attempt in attempts):
+        for probe, run in self._without_bystanders(self._attempt_all(wanted, at_once)):
             # Together the probes may have outgrown a memory limit that each of them fits in.
             self._judge(probe, self._run(probe) if run.status in _KILLED and at_once > 1 else run)
 
+    def _attempt_all(self, probes: Sequence[Probe], at_once: int) -> list[tuple[Probe, Run]]:
+        waiting, attempts = deque(probes), dict[Future[tuple[Probe, Run]], str]()
+        while (running := [attempt for attempt in attempts if not attempt.done()]) or waiting:
+            idle = min(self._processes.idle, _MOST_IDLE) if at_once > 1 else 0
+            if waiting and len(running) - idle < at_once:
+                probe = waiting.popleft()
+                attempts[in_background(partial(self._attempt, probe))] = probe.name
+                continue
+            done, names = len(attempts) - len(running), ", ".join(attempts[attempt] for attempt in running)
+            self._chart.progress(self._chart.clean(f"{done} of {len(probes)} probes done; now {names}"))
+            wait(running, _PROGRESS_SECONDS, FIRST_COMPLETED)
+        return [attempt.result() for attempt in attempts]
+
+    def _without_bystanders(self, attempts: list[tuple[Probe, Run]]) -> list[tuple[Probe, Run]]:
+        """One hang can block the GPU for all. So each tries again alone, and only the first that still hangs fails."""
+        hung = [place for place, (_, run) in enumerate(attempts) if self._hangs(run)]
+        if len(hung) < 2:
+            return attempts
+        culprit, seconds = None, self._processes.seconds_left / (len(hung) + 1)
+        for place in hung:
+            probe, _ = attempts[place]
+            self._chart.progress(f"trying {probe.name} alone")
+            if seconds and (alone := self._run(probe, seconds)).status is not None:
+                attempts[place] = probe, alone
+            elif culprit:
+                attempts[place] = probe, _left_out(f"it did not finish beside {culprit}, which hangs")
+            else:
+                culprit = probe.name
+        return attempts
+
     def _attempt(self, probe: Probe) -> tuple[Probe, Run]:
+        if self._gpu_hangs and not probe.module:
+            return probe, _left_out("a plain matrix product hung on the GPU")
         run = self._run(probe)
+        if probe.name == "fp32":
+            self._gpu_hangs = self._hangs(run)
         if run.status and (again := planning.retry_after_torch(probe, self._software)):
             return again, self._run(again)
         return probe, run
 
-    def _run(self, probe: Probe) -> Run:
+    def _hangs(self, run: Run) -> bool:
+        """An import may merely be slow, as on a network file system. A GPU that is silent this long is not."""
+        return run.status is None and run.seconds_working >= max(HANG_SECONDS, self._seconds_each)
+
+    def _run(self, probe: Probe, seconds: float | None = None) -> Run:
         # With the job's own cache, Triton would compile only once.
         folders = {"TMPDIR": self._scratch, "TRITON_CACHE_DIR": self._scratch} if self._scratch else {}
         env = folders | {"NCCL_DEBUG": os.environ.get("NCCL_DEBUG", "WARN")}
@@ -157,9 +192,9 @@ class Prober:
         env["PATH"] = os.environ.get("PATH") or os.defpath
         command = [self._python, SCRIPT, *probe.arguments]
         try:
-            return self._processes.run(command, env=env)
+            return self._processes.run(command, seconds or self._seconds_each, env)
         except OSError as error:
-            return Run(command, 0, said={"unfit": f"it could not be started: {error.strerror}"})
+            return _left_out(f"it could not be started: {error.strerror}")
 
     def _judge(self, probe: Probe, run: Run) -> None:
         chart, name = self._chart, probe.name
@@ -169,10 +204,12 @@ class Prober:
             if probe.module and not self._gpu_at_hand and self._wants_a_gpu(failure):
                 chart.note(name, "not checked", "importing it needs a free GPU")
                 return
+            _drop_what_is_of_jobs(failure)
             failure.remedy += [] if failure.confidence == "known" else [_by_hand(run)]
             if name == "fp32" and len(self._devices) > 1 and "device" in run.said:
                 failure.circumstances.append(chart.clean(f"It failed on cuda:{run.said['device']}."))
-            _drop_what_is_of_jobs(failure)
+            if probe.module and (place := self._place_of_crash(run)):
+                failure.circumstances.append(chart.clean(f"It crashed at {place}."))
             only_warns = probe.optional and "extension" not in run.said
             chart.conclude(name, "", *(([], [failure]) if only_warns else ([failure], [])))
         elif "unfit" in run.said or "done" not in run.said:
@@ -185,16 +222,26 @@ class Prober:
             telling = warned and warned.confidence == "known" and not self._wants_a_gpu(warned)
             chart.conclude(name, probe.shows, warnings=[warned] if warned and telling else [])
 
+    def _place_of_crash(self, run: Run) -> str | None:
+        """The innermost frame in a package, which may be another than the one that the probe imports."""
+        signatures = self._chart.knowledge.signatures
+        dump = dropwhile(lambda line: not signatures["stack-of-crash"].search(line), run.output.splitlines())
+        frames = filter(None, (signatures["stack-frame"].search(line.strip()) for line in dump))
+        inner = next((frame for frame in frames if not frame["path"].startswith("<")), None)
+        return f"{inner['path']}:{inner['line']}" if inner and inner["path"] != SCRIPT else None
+
     def _wants_a_gpu(self, failure: Failure) -> bool:
         seen = failure.observation
         return self._chart.shows("wants-a-gpu", f"{seen.text} {seen.chained}" if seen else "")
 
     def _judge_unfinished(self, probe: Probe, run: Run) -> None:
-        """An import may merely be slow, as on a network file system. A GPU that is silent this long is not."""
         chart = self._chart
-        if run.seconds_working < max(HANG_SECONDS, self._processes.seconds / 2):
+        if not self._hangs(run):
             reason = f"not finished after {run.seconds:.0f} s" if run.seconds >= 1 else "no time was left"
-            chart.note(probe.name, "not checked", f"{reason}; raise --timeout")
+            advice = "raise --timeout"
+            if run.seconds_idle > run.seconds / 2:
+                advice = "it is idle, so it hangs or waits for a slow file system"
+            chart.note(probe.name, "not checked", f"{reason}; {advice}")
             return
         failures, _ = chart.foretell({"hung": probe.name})
         failures = failures or [predicted.unexplained(f"The {probe.name} probe hangs on the GPU", [])]
@@ -202,6 +249,10 @@ class Prober:
             failure.circumstances.append(f"It was stopped after waiting {run.seconds_working:.0f} s.")
             failure.remedy.append(_by_hand(run))
         chart.conclude(probe.name, "", failures)
+
+
+def _left_out(reason: str) -> Run:
+    return Run((), 0, said={"unfit": reason})
 
 
 def _cores() -> int:

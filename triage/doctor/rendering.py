@@ -51,6 +51,8 @@ def as_text(checkup: Checkup, width: int, colour: bool, verbose: bool) -> str:
         screen.heading("!", wording.title(warning), "yellow", warning.primary.file or "")
         if (said := " ".join(warning.primary.text.split())) != wording.title(warning):
             screen.text(wording.clip(said, _DETAIL_CHARS))
+        for circumstance in warning.circumstances:
+            screen.text(circumstance)
         screen.steps("If it matters", warning.remedy[: None if verbose else 1])
     if verbose:
         screen.lines.append("")
