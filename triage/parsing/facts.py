@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -85,6 +86,8 @@ class FactReader:
                 continue
             if name == "sm":
                 name, value = "compute_capability", capability_of(value)
+            elif name == "mesh":
+                name, value = "world_size", str(math.prod(map(int, re.findall(r"\d+", value))))
             elif name == "cudnn" and value.isdigit() and len(value) >= 4:
                 value = f"{value[0]}.{int(value[1:-2])}.{int(value[-2:])}"
             yield name, value.strip()

@@ -12,7 +12,7 @@ _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _FORMS = re.compile(
     r"(?:(?:(?P<year>\d{4})[-/])?(?P<month>\d\d?)[-/]?(?P<day>\d\d)(?:[-/](?P<year_2>\d{4}))?"
     r"|(?P<name>[A-Z][a-z]{2}) +(?P<day_2>\d\d?))"
-    r"[T _]+(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
+    r"[T _]+(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?(?: (?P<half>[AP]M)\b)?"
     r"(?:(?P<utc>Z| UTC)|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d))?(?:(?: [A-Z]{2,5})? (?P<year_3>\d{4}))?"
 )
 # Stand-ins for a year that is not written. Only a leap year can hold 29 February.
@@ -47,7 +47,8 @@ def moment_of(time: str | None) -> Moment | None:
         if found["sign"]:
             offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"]))
             zone = timezone(-offset if found["sign"] == "-" else offset)
-        at = datetime(year, month, day, int(found["hour"]), int(found["minute"]), int(found["second"]), tzinfo=zone)
+        hour = int(found["hour"]) % 12 + 12 * (found["half"] == "PM") if found["half"] else int(found["hour"])
+        at = datetime(year, month, day, hour, int(found["minute"]), int(found["second"]), tzinfo=zone)
     except ValueError:
         return None
     return Moment(at, bool(written))
