@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import os
@@ -115,6 +116,74 @@ def test_a_time_without_a_year_is_the_last_such_before_the_file_was_written(scan
     assert as_json(scan())["work_list"][0]["last_crash"].startswith("2023-12-31T23:00")
 
 
+def test_a_checkout_of_logs_without_times_is_dated_by_its_names(scan, logs):
+    write(logs, {"2024-11-08/21-21-27/a.log": ECC, "run-20250115_102737/a.log": ECC, "20251399-9999.log": USER_BUG})
+    named, undated = as_json(summary := scan(recursive=True))["work_list"]
+    assert (named["first_crash"][:19], named["last_crash"][:19]) == ("2024-11-08T21:21:27", "2025-01-15T10:27:37")
+    assert (named["last_crash_by"], undated["last_crash_by"]) == ("name", "copy")
+    assert "2025-01-15 10:27~" in as_text(summary)
+
+
+def test_a_file_that_its_own_job_wrote_dates_it_better_than_its_name(scan, logs):
+    write(logs, {f"{datetime.now() - timedelta(days=5):%F-%H-%M}.log": ECC})
+    assert as_json(scan())["work_list"][0]["last_crash_by"] == "file"
+
+
+@pytest.mark.parametrize(("days_between", "still_happens"), [(0, None), (0.01, True)])
+def test_a_folder_that_was_written_at_once_does_not_tell_what_still_happens(scan, logs, days_between, still_happens):
+    for job in range(12):
+        write(logs, {f"{job}.log": HEALTHY if job else ECC}, days_ago=job * days_between)
+    assert as_json(scan())["work_list"][0]["still_happens"] is still_happens
+
+
+@pytest.mark.parametrize(("days", "source"), [((1, 2), "log"), ((-400, 2), "copy")])
+def test_a_copied_log_takes_its_year_from_the_jobs_around_it(scan, logs, days, source):
+    write(logs, {f"{day}.log": run(day) for day in days})
+    write(logs, {"a.log": "".join(f"I0305 1{n}:00:00.1 7 train.py:9] step {n} loss 0.5\n" for n in range(4)) + ECC})
+    [item] = as_json(scan())["work_list"]
+    assert item["last_crash_by"] == source and (source == "copy" or item["last_crash"][:16] == "2025-03-05T13:00")
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "hours"), [("11:00:00 AM", "01:00:00 PM", 2), ("12:00:00 AM", "12:00:00 PM", 12)]
+)
+def test_gpu_hours_follow_a_twelve_hour_clock_and_torchtitans_mesh(scan, logs, start, end, hours):
+    for name, mesh in (
+        ("new", "device mesh with parallelism: pp=4, dp_replicate=1, dp_shard=2, cp=1, tp=1, ep=2, etp=1"),
+        ("old", "2-D device mesh with ['pp', 'dp_shard'], [4, 2]"),
+    ):
+        began, ended = (f"[Sat Mar  1 {clock} UTC 2025]\n" for clock in (start, end))
+        write(logs, {f"{name}.log": f"{began}Building {mesh}\n{HEALTHY}{USER_BUG}{ended}"})
+    assert as_json(scan())["gpu_hours"] == 2 * 8 * hours
+
+
+def test_a_failure_that_is_long_gone_has_stopped_though_few_jobs_ran_since(scan, logs):
+    write(logs, {f"{day}.log": run(day) + ECC * (day in (1, 15)) for day in (*range(1, 16), *range(200, 212))})
+    assert as_json(scan())["work_list"][0]["still_happens"] is False
+
+
+def test_an_unchanged_log_that_a_release_fingerprints_anew_is_not_new(scan, logs, db):
+    write(logs, {"same.log": ECC, "rerun.log": missing("zorp")})
+    scan()
+    with db.conn:
+        db.execute("update scanned_failures set fingerprint = fingerprint || '0'")
+        db.execute("update scanned_jobs set fingerprint = fingerprint || '0', stamp = stamp || '0'")
+    write(logs, {"rerun.log": USER_BUG})
+    assert {group.example: group.new for group in scan().groups} == {"same.log": False, "rerun.log": True}
+
+
+def test_a_compressed_table_is_a_job_only_if_it_is_an_export(scan, logs):
+    for name, text in (("export", EXPORT), ("flows", "source,bytes\n1,5\n")):
+        (logs / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode()))
+    summary = scan(recursive=True)
+    assert (summary.jobs, summary.failed, summary.unreadable, summary.passed_over) == (1, 1, 0, 1)
+
+
+def test_a_folder_without_logs_is_not_cleared(scan, logs):
+    write(logs, {"train.py": USER_BUG})
+    assert as_text(scan(recursive=True)).startswith("? 0 jobs")
+
+
 def test_what_still_happens_comes_first(scan, logs):
     write(logs, {f"fixed-{day}.log": run(day) + missing("zorp") for day in (1, 2, 3)})
     write(logs, {f"good-{day}.log": run(day) for day in range(4, 20)} | {"late.log": run(18) + ECC})
@@ -142,6 +211,12 @@ def test_unfinished_jobs_are_listed(scan, logs):
     [job] = as_json(summary)["unfinished"]
     assert (job["job"], job["step"], job["total"]) == ("silent.log", 3, 99)
     assert "2025-03-02 12:00 · silent.log · step 3 of 99" in as_text(summary)
+
+
+def test_an_unfinished_job_that_counts_no_steps_comes_last_and_in_doubt(scan, logs):
+    timings = "".join(f"Elapsed time for all_to_all: 0.000{n}\n" for n in range(10, 99))
+    write(logs, {"silent.log": run(2), "2025-03-05-10-00.log": timings})
+    assert re.search(r"silent.log · step 3 of 99 .* no steps: may have finished", as_text(scan()))
 
 
 def test_a_rerun_that_overwrites_its_log_does_not_expire_with_the_run_before(scan, logs, db):

@@ -39,6 +39,11 @@ class Known(NamedTuple):
     id: int | None = None
     report: int | None = None
     stamp: str = ""
+    fingerprint: str | None = None
+
+    def is_unchanged(self, task: Task) -> bool:
+        """Its files are the same, though triage may not be."""
+        return self.stamp.split()[:1] == task.stamp.split()[:1]
 
 
 def error_file(failure: Failure) -> str | None:
@@ -79,7 +84,7 @@ def file_report(db: Database, job: Known, task: Task, report: Report | None) -> 
         if own:
             delete_report(db, own)
         return None
-    same_log = job.stamp.split()[:1] == task.stamp.split()[:1]
+    same_log = job.is_unchanged(task)
     if job.report and same_log and not db.table("reports").count_where("id = ?", [job.report]):
         return job.report  # A report that was deleted stays so.
     first, *others = report.failures

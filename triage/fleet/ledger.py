@@ -32,6 +32,11 @@ _LIST_PART = """INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) 
 _FIRST_SEEN = """INSERT OR IGNORE INTO scanned_failures (root, fingerprint, first_scan, title, generic, category,
     confidence, cause, action, example)
     VALUES (:root, :fingerprint, :scan, :title, :generic, :category, :confidence, :cause, :action, :name)"""
+# A later release may give the same log another fingerprint, which makes it no new failure.
+_AS_OLD_AS = """UPDATE scanned_failures SET first_scan = (
+        SELECT min(first_scan) FROM scanned_failures WHERE root = :root AND fingerprint IN (:fingerprint, :former))
+    WHERE root = :root AND fingerprint = :fingerprint"""
+_KNOWN = "SELECT id, report, stamp, fingerprint FROM scanned_jobs WHERE root = ? AND name = ?"
 
 
 class Ledger:
@@ -98,11 +103,9 @@ class Ledger:
     def _record(self, result: JobResult) -> None:
         db, task = self._db, result.task
         report = Report.model_validate_json(result.report) if result.report else None
-        found = db.execute(
-            "SELECT id, report, stamp FROM scanned_jobs WHERE root = ? AND name = ?", [self.root, task.name]
-        )
+        found = db.execute(_KNOWN, [self.root, task.name])
         job = filing.Known(self.root, *found.fetchone() or ())
-        row: dict[str, object] = job._asdict() | result.run._asdict()
+        row: dict[str, object] = job._asdict() | result.run._asdict() | {"fingerprint": None}
         row.update(name=task.name, stamp=task.stamp + fleet.EMPTY_MARK * result.empty, modified=task.modified)
         if result.problem:
             row.update(problem=self._shown(result.problem))
@@ -111,6 +114,8 @@ class Ledger:
         if report:
             row.update(filing.answer_of(report.failures[0]), origin_host=result.origin_host)
             db.execute(_FIRST_SEEN, row | {"scan": self._scan, "generic": report.failures[0].generic})
+            if job.fingerprint not in (None, row["fingerprint"]) and job.is_unchanged(task):
+                db.execute(_AS_OLD_AS, row | {"former": job.fingerprint})
         # Plain SQL: sqlite-utils' writes would double the time a job takes in this one writer, which all workers feed.
         db.execute("DELETE FROM scanned_hosts WHERE job = ?", [job.id])
         save = f"INSERT OR REPLACE INTO scanned_jobs ({', '.join(row)}) VALUES (:{', :'.join(row)})"

@@ -142,7 +142,7 @@ def _is_second_name(entry: os.DirEntry[str], root: str) -> bool:
 
 
 def _why_not_read(file_name: str) -> str | None:
-    return None if may_be_log(file_name) else _NAMED_UNLIKE_LOG
+    return None if may_be_log(sifting.unpacked(file_name)) else _NAMED_UNLIKE_LOG
 
 
 def _local_file(job: str, entry: os.DirEntry[str]) -> Part:

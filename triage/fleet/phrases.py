@@ -8,7 +8,7 @@ from triage.fleet.dating import Date
 from triage.fleet.work_list import Job, Tally, WorkList
 from triage.rendering.wording import plural
 
-_MARKS = {"log": "", "file": "*", "copy": "?"}
+_MARKS = {"log": "", "name": "~", "file": "*", "copy": "?"}
 _FEW_HOURS, _NEXT_TO_NO_HOURS = 10, 0.05
 
 
@@ -55,9 +55,16 @@ def progress(job: Job) -> str:
     return "" if job.step is None else f"step {job.step:,}" + (f" of {job.total:,}" if job.total else "")
 
 
+def left_off(job: Job) -> str:
+    """For an unfinished job."""
+    return progress(job) or "no steps: may have finished"
+
+
 def legend(work: WorkList) -> str:
     """What the dates rest on."""
     said = [f"As of the newest job, {datetime.fromtimestamp(work.newest):%F}."] if work.newest else []
+    if "name" in work.date_sources:
+        said.append("A time with ~ is from the job's name, and most often that of its start.")
     if "file" in work.date_sources:
         said.append("A time with * is the file's, since the log does not tell.")
     if "copy" in work.date_sources:

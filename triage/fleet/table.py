@@ -20,7 +20,7 @@ def as_table(summary: Summary, top: int, width: int, colour: bool) -> str:
     def section(title: str, rows: int) -> None:
         if rows:
             cut = f" ({top} of {rows:,}; --top shows more)" if rows > top else ""
-            screen.lines += ["", screen.paint(title + cut, "bold")]
+            screen.lines += ["", *(screen.paint(line, "bold") for line in screen.wrap(title + cut, 0))]
 
     section("Work list", len(work.items))
     for place, item in enumerate(work.items[:top]):
@@ -36,7 +36,7 @@ def as_table(summary: Summary, top: int, width: int, colour: bool) -> str:
         screen.text(_suspicion(host), "yellow")
     section("Unfinished: still running, or killed silently", len(work.unfinished))
     for job in work.unfinished[:top]:
-        screen.text(" · ".join(filter(None, [phrases.date(job.date), job.name, phrases.progress(job)])))
+        screen.text(" · ".join(filter(None, [phrases.date(job.date), job.name, phrases.left_off(job)])))
     section("Unreadable", len(summary.problems))
     for problem in summary.problems[:top]:
         screen.text(f"{problem['job']}: {problem['problem']}")
@@ -49,7 +49,8 @@ def _heading(screen: Screen, summary: Summary) -> None:
     counts += f", {summary.empty:,} empty" if summary.empty else ""
     counts += f", {len(work.unfinished):,} unfinished" if work.unfinished else ""
     unchanged = f"{summary.jobs - summary.read:,} unchanged" if summary.read < summary.jobs else ""
-    screen.heading("✗" if summary.failed else "✓", counts, "red" if summary.failed else "green", unchanged)
+    mark, style = ("✗", "red") if summary.failed else ("✓", "green") if summary.jobs else ("?", "yellow")
+    screen.heading(mark, counts, style, unchanged)
     if summary.failed:
         screen.text(phrases.total_cost(work, summary.failed))
     if work.items or work.unfinished:

@@ -18,6 +18,8 @@ from triage.store.reports import DAY
 # A failure has stopped once a day and ten jobs have passed without it, and three times its usual gap in jobs. One that
 # goes on at its old rate stays away for three gaps with odds of 5%.
 _QUIET_SECONDS, _QUIET_JOBS, _QUIET_GAPS = DAY, 10, 3
+# Where few jobs run, a month and three times its usual gap in time do instead of those three gaps in jobs.
+_LONG_QUIET_SECONDS = 30 * DAY
 # As many of a cause as are ever shown, and so need telling apart.
 KINDS_TOLD_APART = 10
 _JOBS = f"""SELECT id, name, report, gpu_hours, step, total, fingerprint, cause, outcome,
@@ -105,7 +107,7 @@ def work_list(db: Database, root: str | None) -> WorkList:
     failed = [job for item in items for job in item.jobs]
     return WorkList(
         sorted(items, key=lambda item: (*_urgency(item), item.title)),
-        _latest_first(unfinished),
+        sorted(_latest_first(unfinished), key=lambda job: job.step is None),
         timeline[-1] if timeline else None,
         *_gpu_hours(failed),
         {job.date.source for job in (*failed, *unfinished) if job.date},
@@ -121,7 +123,7 @@ def _read(db: Database, root: str | None) -> tuple[_ByCause, list[Job], Sequence
     calendar, unfinished, ends = Calendar(db, root), [], array("d")
     rows = db.execute(f"{_JOBS} AND NOT {fleet.IS_EMPTY}", {"root": root})
     for number, name, report, gpu_hours, step, total, fingerprint, cause, outcome, *times in rows:
-        date = calendar.date(*times)
+        date = calendar.date(name, *times)
         job = Job(number, name, report, gpu_hours, step, total, date)
         if fingerprint:
             by_cause[cause, None if cause else fingerprint][fingerprint].append(job)
@@ -166,7 +168,9 @@ def _tally(jobs: list[Job], timeline: Sequence[float]) -> Tally:
     first, last = true[-1], true[0]
     until = bisect_right(timeline, last.at)
     since, usual_gap = len(timeline) - until, (until - bisect_left(timeline, first.at)) / len(true)
-    stopped = timeline[-1] - last.at >= _QUIET_SECONDS and since >= max(_QUIET_JOBS, _QUIET_GAPS * usual_gap)
+    quiet, usual_wait = timeline[-1] - last.at, (last.at - first.at) / max(1, len(true) - 1)
+    is_overdue = since >= _QUIET_GAPS * usual_gap or quiet >= max(_LONG_QUIET_SECONDS, _QUIET_GAPS * usual_wait)
+    stopped = quiet >= _QUIET_SECONDS and since >= _QUIET_JOBS and is_overdue
     return Tally(jobs, first, last, not stopped, since, *_gpu_hours(jobs))
 
 

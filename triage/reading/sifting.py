@@ -9,7 +9,7 @@ import re
 from triage.errors import InputError
 from triage.limits import KB
 from triage.matching.signatures import Signatures
-from triage.reading.archives import Peekable
+from triage.reading.archives import Unpacker
 from triage.reading.decoding import NotText, chunks
 from triage.reading.exports.forms import form_of
 from triage.reading.exports.model import Unreadable, Unrecognised
@@ -48,9 +48,14 @@ def lies_apart(path: str) -> bool:
     return any(map(is_left_alone, path.split("/")))
 
 
+def unpacked(name: str) -> str:
+    """Compressing a table or weights does not make a log of them."""
+    return re.sub(_PACKED, "", name, count=1)
+
+
 def named_like_log(path: str) -> bool:
     name = path.rpartition("/")[2]
-    if not name or lies_apart(path) or not may_be_log(name) or _TRACKERS_OWN.search(path):
+    if not name or lies_apart(path) or not may_be_log(unpacked(name)) or _TRACKERS_OWN.search(path):
         return False
     if _SURELY_LOG.search(name):
         return True
@@ -59,14 +64,20 @@ def named_like_log(path: str) -> bool:
 
 def is_export(path: str, signatures: Signatures) -> bool:
     """Whether a table holds a log service's export. One that cannot be opened is taken for metrics, as most are."""
-    if not is_table(path):
+    if not is_table(unpacked(path)):
         return False
     try:
         with next(entries(path)).open() as stream:
-            start = next(chunks(Peekable(io.BytesIO(stream.read(_TABLE_SAMPLE_BYTES)), lambda _: None)), b"")
+            sample = io.BytesIO(stream.read(_TABLE_SAMPLE_BYTES))
+        _, text = next(Unpacker(_ignore, _ignore, _ignore).members(path, sample))
+        start = next(chunks(text), b"")
         return form_of(path, start, signatures) is not None
     except (OSError, InputError, StopIteration, NotText, Unreadable, Unrecognised):
         return False
+
+
+def _ignore(*_: object) -> None:
+    """That a sample is cut off is no news."""
 
 
 def is_program_or_data(path: str) -> bool:
