@@ -97,3 +97,17 @@ def test_past_messages_come_from_the_device_or_else_the_journal(machine):
     assert past_messages("/no/such/device") is None
     machine.program("journalctl", f"echo '{XID.format(79)}'")
     assert past_messages("/no/such/device") == [(1767607200.0, XID.format(79))]
+
+
+@pytest.mark.parametrize(
+    ("value", "causes"),
+    [
+        ("GPU requires reset", ["gpu-needs-reset"]),
+        ("GPU is lost", ["gpu-fell-off-the-bus"]),
+        ("Insufficient Permissions", []),
+        ("N/A", []),
+    ],
+)
+def test_a_fault_that_stands_in_place_of_a_value_is_found(machine, value, causes):
+    machine.program("nvidia-smi", f"echo '0, GPU-0abc, NVIDIA H100 80GB HBM3, [{value}], [{value}], Default'")
+    assert machine.doctor()["causes"] == causes

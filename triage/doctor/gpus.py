@@ -15,6 +15,7 @@ QUERY = (
     "--format=csv,noheader,nounits",
 )
 _ROW = re.compile(r"(\d+), *([^,]+), *(.+), *([^,]+), *([^,]+), *([^,]+)")
+_BRACKETED = re.compile(r"\[([^\]]+)\]")
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 # What a user, Slurm and the container toolkit write for "no GPU".
@@ -31,6 +32,8 @@ class Gpu:
     used_mib: int | None
     # It admits one process at a time.
     exclusive: bool
+    # What nvidia-smi prints in brackets in place of a value that it could not get.
+    unanswered: str | None = None
 
     @property
     def free_mib(self) -> int | None:
@@ -43,7 +46,8 @@ def read(output: str) -> tuple[list[Gpu], str]:
     for line in output.splitlines():
         if row := _ROW.fullmatch(line.strip()):
             index, uuid, name, total, used, mode = row.groups()
-            gpus.append(Gpu(index, uuid, name, _number(total), _number(used), mode.startswith("Exclusive")))
+            unanswered = ", ".join(dict.fromkeys(_BRACKETED.findall(line))) or None
+            gpus.append(Gpu(index, uuid, name, _number(total), _number(used), mode.startswith("Exclusive"), unanswered))
         else:
             others.append(line)
     return gpus, "\n".join(others).strip()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from triage.doctor import gpus
@@ -42,11 +42,22 @@ def check_driver(chart: Chart, run: Run | None) -> tuple[list[Gpu], bool]:
     elif (failure := chart.diagnose("nvidia-smi", complaint, run.status)) and failure.cause:
         chart.conclude("driver", "", [failure])
         return listed, True
+    elif faults := list(_faults_in_rows(chart, listed)):
+        chart.conclude("driver", "", faults)
+        return listed, True
     elif listed:
         chart.conclude("driver", f"{chart.values.get('driver', 'it answers')}, with {_models(listed)}")
     else:
         chart.note("driver", "not checked", f"nvidia-smi lists no GPU, and says “{complaint}”")
     return listed, False
+
+
+def _faults_in_rows(chart: Chart, listed: Sequence[Gpu]) -> Iterator[Failure]:
+    """Only the hardware's count: a healthy GPU under MIG also leaves values out."""
+    for gpu in (gpu for gpu in listed if gpu.unanswered):
+        fault = chart.diagnose("nvidia-smi", f"GPU {gpu.index}: {gpu.unanswered}")
+        if fault and fault.cause and fault.category == "hardware":
+            yield fault
 
 
 def _models(listed: Sequence[Gpu]) -> str:
