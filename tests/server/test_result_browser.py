@@ -53,6 +53,13 @@ def test_a_paste_keeps_the_files_line_numbers_and_evidence_opens_its_line(page):
         page.locator(".line:target").evaluate("line => line.closest('details').open = false")
 
 
+def test_text_that_is_inserted_whole_keeps_the_files_line_numbers(page):
+    page.locator("#text").focus()
+    page.keyboard.insert_text(HANG.decode())
+    diagnose(page)
+    expect(page.locator(".line.primary")).to_have_id("L34")
+
+
 @pytest.mark.parametrize(("host", "log"), [("127.0.0.1", HANG), (PLAIN_HOST, OUT_OF_MEMORY)], ids=["secure", "plain"])
 def test_the_brief_is_copied_with_or_without_a_secure_context(page, signed_in, address, host, log):
     with signed_in.new_page() as tab:
@@ -130,3 +137,15 @@ def test_a_result_is_compared_with_a_good_log(page, tmp_path):
     expect(page.locator(".changes")).to_contain_text("2.7.1 → 2.8.0")
     page.locator(".new-lines a").click()
     expect(page.locator(".line:target")).to_contain_text("the winch is bent")
+
+
+def test_a_second_file_adds_to_the_good_run_until_they_are_removed(page, tmp_path):
+    diagnose(page, "PyTorch version: 2.8.0\n" + unknown_error("capstan"))
+    page.get_by_role("link", name="Compare with a good log").click()
+    choose(page, tmp_path / "mistake.log", "PyTorch version: 2.1.0\n", "[name=good]")
+    page.get_by_role("button", name="Remove the files").click()
+    for rank, text in enumerate(("PyTorch version: 2.7.1\n", "Training completed\n")):
+        choose(page, tmp_path / str(rank) / "stderr.log", text, "[name=good]")
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator(".facts")).to_contain_text("stderr.log and 1 more file")
+    expect(page.locator(".changes")).to_contain_text("2.7.1 → 2.8.0")

@@ -139,8 +139,7 @@ addEventListener("pageshow", (event) => event.persisted && setSending(false));
 form.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
 });
-text.addEventListener("paste", (event) => {
-  const pasted = event.clipboardData.getData("text/plain");
+function takePaste(event, pasted) {
   if (pasted.length > LONGEST_PASTE) {
     event.preventDefault();
     choose([add(new File([pasted], `pasted text ${files.length + 1}`))]);
@@ -149,7 +148,10 @@ text.addEventListener("paste", (event) => {
     const marked = pasted.replace(/\r+\n?/g, (returns) => (returns.endsWith("\n") ? "\n" : RETURN_MARK));
     text.setRangeText(marked, text.selectionStart, text.selectionEnd, "end");
   }
-});
+}
+text.addEventListener("paste", (event) => takePaste(event, event.clipboardData.getData("text/plain")));
+// Text that is inserted whole, as by an input method, fires no paste.
+text.addEventListener("beforeinput", (event) => event.inputType === "insertText" && takePaste(event, event.data ?? ""));
 for (const input of form.querySelectorAll("[type=file]")) {
   input.addEventListener("change", () => {
     choose([...input.files].map((file) => add(file, file.webkitRelativePath)));
