@@ -143,14 +143,15 @@ def _analyze(
     progress: OnRead | None = None,
     ended: Exit | None = None,
 ) -> tuple[Report, list[History]]:
-    job = _read(knowledge, given, progress, required=ended is None)
+    has_ended = ended is not None and not ended.running
+    job = _read(knowledge, given, progress, required=not has_ended)
     logs = _histories(knowledge, job, ended)
     recorded, unread = dumps.read(job.dumps, knowledge.signatures)
-    if not (logs or recorded.enqueued or recorded.waits or ended) and len(unread) == len(job.dumps):
+    if not (logs or recorded.enqueued or recorded.waits or has_ended) and len(unread) == len(job.dumps):
         raise InputError(": ".join([*job.gaps, *unread][-1]) if job.gaps or unread else "no text to read")
     surroundings = Surroundings(logs, _facts_from_the_caller(knowledge, env, facts or {}), knowledge)
     report = _report(knowledge, job, logs, recorded, unread, surroundings, ended)
-    if not (report.failures or ended):
+    if not (report.failures or has_ended):
         _refuse_if_in_doubt(job)
         if limited := job.cut_short or (job.thinned if report.outcome != "finished" else None):
             raise Inconclusive(f"{': '.join(limited)}; the rest shows no failure, but the job may have failed")

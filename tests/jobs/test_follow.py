@@ -141,6 +141,42 @@ def test_the_end_of_the_set_up_is_not_the_jobs(follow, log, set_up):
     assert "ECC" in follow(*[""] * 30, HEALTHY, ECC).primary.text
 
 
+STEPS = "".join(f"step {step} loss 1.{9 - step}\n" for step in range(1, 6))
+FIRST_EPOCH = "Epoch 1/3\n" + "".join(f"step {step}/5 loss 1.{9 - step}\n" for step in range(1, 6))
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        STEPS + "Evaluation done\n",
+        STEPS + "Stage 1 training complete\n",
+        STEPS + "Eval metrics saved to out/metrics.json\n",
+        FIRST_EPOCH + "Epoch 1 done\n",
+        FIRST_EPOCH + "done\n",
+    ],
+)
+def test_silence_after_a_stage_is_a_stall_and_no_finish(follow_to_the_end, log, stage):
+    log.write_text(stage)
+    report, when = follow_to_the_end(stall=60)
+    assert (report.failures[0].cause.id, when) == ("job-stalled", 60)
+
+
+@pytest.mark.parametrize(
+    ("text", "stall", "seconds"),
+    [
+        (STEPS + "Done.\n", None, 180),
+        (STEPS + "Done.\n", 60, 60),
+        (STEPS + "Job finished at 05:17\n", None, 10),
+        (STEPS + "training finished\nresults saved to out.json\n", None, 10),
+        (FIRST_EPOCH.removeprefix("Epoch 1/3\n") + "metrics saved\n", None, 10),
+    ],
+)
+def test_a_vaguer_finish_needs_a_longer_silence(follow_to_the_end, log, text, stall, seconds):
+    log.write_text(text)
+    report, when = follow_to_the_end(stall=stall)
+    assert (report.outcome, when) == ("finished", seconds)
+
+
 def test_a_crash_just_after_the_finish_is_reported(follow):
     assert "ECC" in follow("training finished\n", "", "", ECC).primary.text
 

@@ -60,9 +60,9 @@ class Ending:
         resumed = main.seconds is not None and any(other.saying("resumes") for other in self._logs)
         return None if resumed or main.first_position < log.start else max(0, main.step - main.first_step)
 
-    def without_failure(self) -> tuple[Outcome, Line | None]:
-        if self.finish:
-            return "finished", self.finish.line
+    def without_failure(self, running: bool) -> tuple[Outcome, Line | None]:
+        if finish := self._finish_of_the_whole() if running else self.finish:
+            return "finished", finish.line
         if short := next(
             (c for c in (self._main, self._epochs) if c and not c.complete and (c.total or c.step != c.first_step)),
             None,
@@ -86,10 +86,32 @@ class Ending:
         if self._main and self._main.total and not self._main.complete:
             return None
         for log in self._logs:
-            exits = [event.end for event in log.events if log.signatures["clean-exit"].search(event.message[0])]
-            if said := self._after_the_work(log, sorted(exits + log.saying("clean-exit") + self._closing_words(log))):
+            if said := self._after_the_work(log, sorted(self._clean_exits(log) + self._closing_words(log))):
                 return Finish(said, sure=False)
         return None
+
+    def _finish_of_the_whole(self) -> Finish | None:
+        """Where more may come, the last words are no finish just because they are the last."""
+        if not self.finish:
+            return None
+        for log in self._logs:
+            whole = [at for at in log.finishes if not log.signatures["stage-done"].search(log.lines[at].text)]
+            if said := self._after_the_work(log, whole):
+                return Finish(said, sure=True)
+        if last := self._ran_out():
+            return Finish(last.line, sure=True)
+        if any(counter and counter.total and not counter.complete for counter in (self._main, self._epochs)):
+            return None
+        for log in self._logs:
+            phrases = [log.signatures[name] for name in ("job-done", "bare-done")]
+            words = [at for at in self._closing_words(log) if any(p.search(log.lines[at].text) for p in phrases)]
+            if said := self._after_the_work(log, sorted(self._clean_exits(log) + words)):
+                return Finish(said, sure=False)
+        return None
+
+    def _clean_exits(self, log: History) -> list[int]:
+        warned = [event.end for event in log.events if log.signatures["clean-exit"].search(event.message[0])]
+        return warned + log.saying("clean-exit")
 
     def _ran_out(self) -> Counter | None:
         """A counter that starts again with each epoch is complete many times, so the epochs have the last word."""

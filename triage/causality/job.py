@@ -45,7 +45,7 @@ def account_for(
     found = tests[: limits.FAILURES_KEPT] or explain(scene) or _stopped_without_reason(logs, ending)
     if ended and ended.claims_success:
         found = [failure for failure in found if _surely_crashed(failure, scene, ending)]
-    outcome, last = _outcome(found, ending, signatures)
+    outcome, last = _outcome(found, ending, signatures, running=bool(ended and ended.running))
     found = _with_hang(found, scene, dumps, facts)
     silence, of_stacks = ended.silence if ended else None, {}
     if silence is not None or dumps.stacks or any(event.stack for log in logs for event in log.markers):
@@ -109,9 +109,11 @@ def _stopped_without_reason(logs: Sequence[History], ending: Ending) -> list[Exp
     return []
 
 
-def _outcome(found: list[Explanation], ending: Ending, signatures: Signatures) -> tuple[Outcome, Line | None]:
+def _outcome(
+    found: list[Explanation], ending: Ending, signatures: Signatures, running: bool
+) -> tuple[Outcome, Line | None]:
     if not found:
-        return ending.without_failure()
+        return ending.without_failure(running)
     root, links = found[0].root, found[0].links
     stopped = root.role == "interrupt" or signatures["told-to-stop"].search(root.text)
     return "stopped" if stopped else "crashed", (links[-1].effect if links else root).line

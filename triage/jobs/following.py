@@ -23,6 +23,8 @@ from triage.report import Failure
 _POLL_SECONDS = 0.2
 # An error with no fallout may be one that the job handles, so it gets longer to show that it goes on.
 _SETTLE_SECONDS, _SETTLE_ALONE_SECONDS = 3.0, 10.0
+# A bare "Done" may end only a stage, and the next may be as slow to start as loading or compiling a model is.
+_SETTLE_BARE_DONE_SECONDS = 180.0
 # Fallout that never stops is waited for this many times as long.
 _PATIENCE = 10
 _REMEMBERED_BYTES = 256
@@ -139,7 +141,7 @@ def first_failure(
             if all(log.ended for log in logs):
                 if not logs[0].transcript.text().strip():
                     return analyze(("stdin", io.BytesIO()))
-                break
+                return diagnose(digest=digest)
             # A dump of stacks with nothing after it may be one that a healthy job prints by the clock.
             failure = next((found for found in report.failures if found.fallout or not is_stall(found)), None)
             state = (failure.fingerprint if failure else None, sum(map(_errors, report.failures)))
@@ -149,8 +151,8 @@ def first_failure(
                 wait = (_SETTLE_SECONDS if failure.fallout else _SETTLE_ALONE_SECONDS) if settle is None else settle
                 if started - last_changed >= wait or started - first_seen >= _PATIENCE * wait:
                     break
-            elif _has_finished(report, corpus):
-                if started - last_grew >= (_SETTLE_ALONE_SECONDS if settle is None else settle):
+            elif quiet := _quiet_after_finish(report, corpus, stall):
+                if started - last_grew >= (quiet if settle is None else settle):
                     break
             elif stall is not None and started - last_grew >= stall:
                 return diagnose(Exit("--stall", silence=stall), digest)
@@ -162,13 +164,16 @@ def first_failure(
             log.close()
 
 
-def _has_finished(report: Report, knowledge: Knowledge) -> bool:
-    """The script's set-up also says "Done" and "Successfully installed", and may be silent for long afterwards."""
+def _quiet_after_finish(report: Report, knowledge: Knowledge, stall: float | None) -> float | None:
+    """How long a silence confirms the finish. None if there is none: set-up too says "Done", and fills its bars."""
     if report.outcome != "finished" or report.ending is None:
-        return False
+        return None
     said, phrases = report.ending.text, knowledge.signatures
-    ends_a_job = any(phrases[name].search(said) for name in ("finished", "clean-exit", "epoch-counter"))
-    return not phrases["set-up-done"].search(said) and bool(report.progress.step or ends_a_job)
+    if any(phrases[name].search(said) for name in ("finished", "clean-exit", "epoch-counter")):
+        return _SETTLE_ALONE_SECONDS
+    if not report.progress.step:
+        return None
+    return stall or _SETTLE_BARE_DONE_SECONDS if phrases["bare-done"].search(said) else _SETTLE_ALONE_SECONDS
 
 
 def _diagnose(
@@ -181,6 +186,8 @@ def _diagnose(
     sources = [(log.name, io.BytesIO(text)) for log in logs if (text := log.transcript.text()).strip(b"\0 \t\r\n")]
     if not (sources or ended):
         return _nothing_yet()
+    if not (ended or all(log.ended for log in logs)):
+        ended = Exit("--follow", running=True)
     try:
         report = analyze(sources, env=env, corpus=corpus, digest=digest, ended=ended)
     except Inconclusive:

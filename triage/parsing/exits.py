@@ -33,6 +33,8 @@ class Exit:
     stopped: bool = False
     # The command exited 0, which may hide the crash of a program that it ran.
     claims_success: bool = False
+    # It has not ended, and its log may grow.
+    running: bool = False
 
 
 def exit_event(ended: Exit, table: Mapping[str, Any], signatures: Signatures) -> Event | None:
