@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.jobs.hanging_job import TIMEOUT
 from tests.jobs.samples import HEALTHY, ROOT, USER_BUG, triage
 from triage import analyze
 from triage.jobs import postmortem, processes, spying
@@ -97,6 +99,40 @@ def test_an_orphan_is_stopped_too(tmp_path):
     pid = int(done.stdout)
     assert done.returncode == 124 and "no Python process" in done.stderr
     assert not (psutil.pid_exists(pid) and processes.is_alive(psutil.Process(pid)))
+
+
+def started(*arguments, setup="pass"):
+    command = [sys.executable, "-c", SET_UP.format(setup), "run", *arguments]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def test_ranks_do_not_outlive_a_launcher_that_was_told_to_stop():
+    with started("--stall", "100", "sh", "-c", "sleep 100 & echo $!; wait") as run:
+        rank = psutil.Process(int(run.stdout.readline()))
+        run.terminate()
+        assert run.wait(60) == 128 + signal.SIGTERM and not processes.is_alive(rank)
+
+
+def test_a_signal_while_a_hung_job_is_stopped_does_not_replace_the_report():
+    # The job answers triage's SIGTERM with one of its own, as an impatient user would.
+    job = "trap 'trap \"exit 1\" TERM; kill $PPID' TERM; echo up; while :; do sleep 0.1; done"
+    done = triage("run", "--stall", "2", "sh", "-c", job)
+    assert done.returncode == 124 and "The job hung, and was stopped" in done.stderr
+
+
+def test_a_paused_job_goes_on_if_triage_is_killed(tmp_path):
+    setup = "import os; stall_watch.spying.take = lambda *_: os.kill(os.getpid(), 9)"
+    job = 'echo $$ > "$1"; echo "$0"; exec sleep 100'
+    with started("--stall", "100", "sh", "-c", job, TIMEOUT.format(0), tmp_path / "pid", setup=setup) as run:
+        assert run.wait(60) == -signal.SIGKILL
+    process = psutil.Process(int((tmp_path / "pid").read_text()))
+    try:
+        deadline = time.monotonic() + 60
+        while process.status() == psutil.STATUS_STOPPED:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    finally:
+        process.kill()
 
 
 SILENT_RANK = """

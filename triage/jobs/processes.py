@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -48,11 +49,16 @@ def is_alive(process: psutil.Process) -> bool:
 def paused() -> Iterator[None]:
     """Meanwhile no rank exits, and no launcher kills one."""
     processes = of_the_job()
-    try:
-        _send(processes, signal.SIGSTOP)
-        yield
-    finally:
-        _send(processes[::-1], signal.SIGCONT)
+    # If triage is killed meanwhile, this shell's input ends, and it lets the job go on.
+    command = ["/bin/sh", "-c", 'read _; kill -CONT "$@"', "sh", *(str(process.pid) for process in processes)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True) as guard:
+        try:
+            _send(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _send(processes[::-1], signal.SIGCONT)
+            guard.kill()
 
 
 def stop(grace_seconds: float) -> list[int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from triage.engine import Knowledge
 from triage.jobs import processes, spying
@@ -57,10 +58,13 @@ class StallWatch(threading.Thread):
         self.start()
 
     def end(self) -> None:
-        """The command has ended. If it is being stopped, this waits for the rest of its processes."""
+        """The command has ended. If it is being stopped, by us or from outside, the rest of its processes end too."""
         self._ended = True
         self._wake.set()
         self.join()
+        if self.silence is None and (stop := self._transcript.stop) and stop[0] != signal.SIGHUP:
+            # On a scheduler's SIGTERM ranks may save, which takes as long as any healthy silence.
+            self._stop_processes(max(_TERM_SECONDS, self._seconds if stop[0] == signal.SIGTERM else 0))
 
     def output_began(self, data: bytes, channel: int) -> None:
         """Until it is passed on, the job may be silent only because our reader is slow."""
@@ -92,8 +96,7 @@ class StallWatch(threading.Thread):
             aftermath = now < aftermath_ends and (not ranks or any(map(processes.is_alive, ranks)))
             limit = min(self._seconds, _QUIET_AFTER_TIMEOUT_SECONDS) if aftermath else self._seconds
             if timed_out and not aftermath and not self._ended:
-                with processes.paused():
-                    snapshot = self._stacks(paused=True)
+                snapshot = self._stacks(paused=True)
                 # A launcher quotes the timeout again after its ranks have gone, and its own stack is of no use.
                 self.snapshot = snapshot if snapshot.ranks or not ranks else self.snapshot
                 aftermath_ends = time.monotonic() + _AFTERMATH_SECONDS
@@ -112,7 +115,8 @@ class StallWatch(threading.Thread):
 
     def _stacks(self, paused: bool) -> Snapshot:
         try:
-            return spying.take(processes.of_the_job(), self._knowledge, paused)
+            with processes.paused() if paused else nullcontext():
+                return spying.take(processes.of_the_job(), self._knowledge, paused)
         except Exception as error:  # Whatever goes wrong here, a hung job must still be stopped.
             return Snapshot(gaps=[("no stacks", f"triage failed to take them, with {type(error).__name__}")])
 
@@ -125,5 +129,8 @@ class StallWatch(threading.Thread):
             self.snapshot = self._stacks(paused=False)
             if self._position is not None:
                 self._wake.wait(_OTHER_NODES_SECONDS + self._between_looks)
-        if left := processes.stop(_TERM_SECONDS):
+        self._stop_processes(_TERM_SECONDS)
+
+    def _stop_processes(self, grace_seconds: float) -> None:
+        if left := processes.stop(grace_seconds):
             self.snapshot.gaps.append((f"process {', '.join(map(str, left))}", "still there after SIGKILL"))

@@ -30,7 +30,7 @@ class Transcript:
         self._closed = True
 
     def note_signal(self, number: int) -> None:
-        if self._stop is None and number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if self._stop is None and not self._closed and number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             self._stop = number, self._lines
 
     @property
