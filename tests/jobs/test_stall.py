@@ -94,6 +94,29 @@ def test_yama_is_foreseen(tmp_path, monkeypatch, scope, capable, denied):
     assert (f"ptrace_scope is {scope}" in (spying.obstacle() or "")) == denied
 
 
+FORKING_JOB = """
+import multiprocessing, time
+def barrier(ready): ready.release(); time.sleep(300)
+def next_batch(ready): ready.release(); time.sleep(300)
+def train(rank, ready, password):
+    (next_batch if rank == 1 else barrier)(ready)
+context = multiprocessing.get_context("fork")
+ready = context.Semaphore(0)
+ranks = [context.Process(target=train, args=(rank, ready, "hunter" * 2)) for rank in range(3)]
+for rank in ranks: rank.start()
+for rank in ranks:
+    while not ready.acquire(timeout=0.1): print("starting")
+for rank in ranks: rank.join()
+"""
+
+
+def test_ranks_that_multiprocessing_started_are_named_by_their_variable(py_spy, tmp_path):
+    (tmp_path / "job.py").write_text(FORKING_JOB)
+    done = triage("run", "--stall", "3", "--stacks", tmp_path / "s.json", sys.executable, tmp_path / "job.py")
+    assert "2 ranks wait in `barrier`; rank 1 is in `next_batch`" in done.stderr
+    assert "hunterhunter" not in (tmp_path / "s.json").read_text()
+
+
 def test_an_orphan_is_stopped_too(tmp_path):
     done = triage("run", "--stall", "1", "sh", "-c", "(setsid sleep 300 & echo $!); sleep 300")
     pid = int(done.stdout)

@@ -28,6 +28,7 @@ _RANK_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_RANK_NAMES_IN_CODE = ("global_rank", "rank")
 _DUMP_SECONDS, _AT_ONCE = 15, 8
 # Native frames show a wait for the GPU, but take seconds. So many processes get them, launchers and ranks first.
 _WITH_NATIVE_FRAMES = 20
@@ -78,10 +79,11 @@ def take(processes: Sequence[psutil.Process], knowledge: Knowledge, paused: bool
             denied = knowledge.signatures["ptrace-denied"].search(dump)
             failed.setdefault(_denial() if denied else f"py-spy failed: {dump}", []).append(pid)
             continue
+        place = places[pid] or _place_of_child(program, pid, dump, knowledge)
         for thread in dump:
             for frame in (frame for frame in thread["frames"] if frame["filename"].endswith(".py")):
                 frame["source"] = mask(source(_path(pythons[pid], frame["filename"]), frame["line"]))[:_SOURCE_CHARS]
-            snapshot.threads.append(thread | places[pid] | {"parent_pid": next(iter(parents[pid]), None)})
+            snapshot.threads.append(thread | place | {"parent_pid": next(iter(parents[pid]), None)})
     for why, pids in failed.items():
         snapshot.gaps.append((f"no stack of process {pids[0]}" + f" and {len(pids) - 1} more" * (len(pids) > 1), why))
     return snapshot
@@ -143,14 +145,37 @@ def _place(process: psutil.Process) -> dict[str, int]:
     return {}
 
 
+def _place_of_child(program: str, pid: int, dump: Threads, knowledge: Knowledge) -> dict[str, int]:
+    """mp.spawn's ranks start with no rank in their environment. The function that they run has it in a variable."""
+    if _entry(dump, knowledge) is None:
+        return {}
+    # Variables may hold secrets, so this dump is not kept.
+    with_variables = _dump(program, pid, "--nonblocking", "--locals")
+    entry = None if isinstance(with_variables, str) else _entry(with_variables, knowledge)
+    values = {variable["name"]: variable["repr"] or "" for variable in (entry or {}).get("locals") or ()}
+    named = (values.get(name, "") for name in _RANK_NAMES_IN_CODE)
+    return next(({"rank": int(value)} for value in named if value.isdecimal()), {})
+
+
+def _entry(dump: Threads, knowledge: Knowledge) -> dict[str, Any] | None:
+    """The frame of the function that multiprocessing started the process to run, unless that is a worker's."""
+    phrases = knowledge.signatures
+    for thread in dump:
+        frames = [frame for frame in thread["frames"] if frame["filename"].endswith(".py")]
+        calls = [f"{frame['filename']}:{frame['name'].rpartition('.')[2]}" for frame in frames]
+        if start := next((at for at, call in enumerate(calls) if phrases["child-start-frame"].search(call)), 0):
+            return None if phrases["helper-frame"].search(calls[start - 1]) else dict(frames[start - 1])
+    return None
+
+
 def _best_dump(program: str, pid: int, native: bool) -> Threads | str:
     """The threads, or py-spy's complaint. Without blocking, it can also read a process that is stuck in the kernel."""
     dump = _dump(program, pid, "--native") if native and sys.platform == "linux" else ""
     return _dump(program, pid, "--nonblocking") if isinstance(dump, str) else dump
 
 
-def _dump(program: str, pid: int, option: str) -> Threads | str:
-    command = [program, "dump", "--json", option, "--pid", str(pid)]
+def _dump(program: str, pid: int, *options: str) -> Threads | str:
+    command = [program, "dump", "--json", *options, "--pid", str(pid)]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_DUMP_SECONDS)
         complaint = " ".join(done.stderr.decode(errors="replace").partition("Stack backtrace")[0].split())
