@@ -219,3 +219,9 @@ def test_damaged_json_is_refused_or_read_as_far_as_it_makes_sense():
     assert "a.py:4" in failure.primary.text and "\x1b" not in failure.primary.text
     with pytest.raises(InputError, match="cut off"):
         analyze(text=text[:-20])
+
+
+@pytest.mark.parametrize(("heading", "rank"), [("", 1), ("WORLD_SIZE=16\n", None)])
+def test_torchruns_prefix_gives_the_rank_on_a_single_node(heading, rank):
+    dumps = timer(ALL_REDUCE, BATCH, ALL_REDUCE).replace("[rank", "[default")
+    assert answer(heading + dumps)[::2] == ("rank-stuck-outside-collective", rank)

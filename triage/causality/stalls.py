@@ -47,6 +47,7 @@ class Stall:
         dumped = [stack for log in scene.logs.values() for stack in _last_words(log, silence is not None)]
         self._stacks = [] if finished and silence is None else list(saved) if saved and silence else [*dumped, *saved]
         _name_ranks(self._stacks, job)
+        _rank_one_node(self._stacks, size)
         self._peers = ranks_among(_latest(self._stacks), scene.signatures)
         self._size = max((stack.world_size or 0 for stack in self._stacks), default=0) or size
         passed = [event for stack, event in self._events.items() if stack not in self._stacks]
@@ -152,3 +153,12 @@ def _name_ranks(stacks: Sequence[Stack], job: Job) -> None:
         # A file that is named after its process has no rank in its name.
         if stack.pid is not None and stack.rank in (None, stack.pid):
             stack.rank = job.rank_of_pid.get(stack.pid, stack.rank if stack.world_size else None)
+
+
+def _rank_one_node(stacks: Sequence[Stack], size: int | None) -> None:
+    """torchrun's `[default2]:` gives a local rank. It is the rank, where nothing shows a second node."""
+    local = {stack.line.local_rank for stack in stacks}
+    nodes = {(stack.line.label, stack.line.host) for stack in stacks}
+    if len(nodes) == 1 and (size or 0) <= len(local) and len({stack.line.file for stack in stacks}) == 1:
+        for stack in stacks:
+            stack.rank = stack.line.local_rank if stack.rank is None else stack.rank
