@@ -282,3 +282,14 @@ def test_a_crash_that_a_script_hid_is_reported_and_the_status_kept(tmp_path, log
 def test_a_handled_error_is_no_hidden_crash(log):
     done = triage("run", "cat", input=log)
     assert (done.returncode, done.stdout, done.stderr) == (0, log, "")
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_script_that_exits_0_itself_has_handled_its_exception(tmp_path, wrapped):
+    script, wrapper = tmp_path / "job.py", tmp_path / "wrapper.py"
+    script.write_text("import traceback\ntry:\n    import no_such\nexcept ImportError:\n    traceback.print_exc()\n")
+    wrapper.write_text("import subprocess, sys\nsubprocess.run([sys.executable, sys.argv[1]])\n")
+    if wrapped:
+        script.write_text("import no_such\n")
+    done = triage("run", sys.executable, "-u", *[wrapper] * wrapped, script)
+    assert done.returncode == 0 and ("exited 0, but" in done.stderr) == wrapped

@@ -75,7 +75,7 @@ def run(
         _write(stacks_file, stacks)
     succeeded = status == 0 and silence is None
     if succeeded:
-        hides = partial(postmortem.hides_a_failure, supervisor.transcript, corpus or None)
+        hides = partial(postmortem.hides_a_failure, command, supervisor.transcript, corpus or None)
         if supervisor.transcript.is_empty or not supervisor.in_isolation(hides, _DIAGNOSIS_SECONDS):
             return 0
         complain("the command exited 0, but its output shows a failure")

@@ -14,6 +14,7 @@ from triage.jobs import machine
 from triage.jobs.transcript import Transcript
 from triage.reading.decoding import printable
 from triage.reading.hosts import short
+from triage.report import Failure
 
 _OUTPUT, _EXIT_STATUS = "job output", "exit status"
 # Under these, the job has software of its own, or runs on other hosts.
@@ -21,10 +22,20 @@ _CONTAINERS = {"docker", "podman", "apptainer", "singularity", "enroot", "ssh", 
 _LAUNCHERS = {"srun", "mpirun", "mpiexec", "pdsh", "ray", "ssh", "kubectl"}
 
 
-def hides_a_failure(transcript: Transcript, corpus: Folders) -> bool:
+def hides_a_failure(command: Sequence[str], transcript: Transcript, corpus: Folders) -> bool:
     """For a command that exited 0. It asks nothing of the machine, which would slow every healthy job."""
     ended = Exit(_EXIT_STATUS, claims_success=True)
-    return bool(analyze((_OUTPUT, io.BytesIO(transcript.text())), corpus=corpus, ended=ended).failures)
+    report = analyze((_OUTPUT, io.BytesIO(transcript.text())), corpus=corpus, ended=ended)
+    return not all(_is_the_commands_own(failure, command) for failure in report.failures)
+
+
+def _is_the_commands_own(failure: Failure, command: Sequence[str]) -> bool:
+    """A script that is run directly and exits 0 has handled its exception. Its copies, as ranks, may not have."""
+    if not failure.frames or failure.ranks or failure.fallout or not machine.interpreter_of(command[0]):
+        return False
+    is_python = os.path.basename(command[0]).startswith("python")
+    script = next((word for word in command[is_python:] if not word.startswith("-")), "")
+    return os.path.realpath(failure.frames[0].file) == os.path.realpath(script)
 
 
 def diagnose(
