@@ -117,6 +117,11 @@ def test_ranks_that_multiprocessing_started_are_named_by_their_variable(py_spy, 
     assert "hunterhunter" not in (tmp_path / "s.json").read_text()
 
 
+def test_a_job_that_never_printed_is_not_placed_in_the_machines_description():
+    primary = postmortem.diagnose(["sleep"], 0, Transcript(), "", None, silence=60).failures[0].primary
+    assert (primary.file, primary.line) == ("job output", None)
+
+
 def test_an_orphan_is_stopped_too(tmp_path):
     done = triage("run", "--stall", "1", "sh", "-c", "(setsid sleep 300 & echo $!); sleep 300")
     pid = int(done.stdout)

@@ -60,6 +60,10 @@ def diagnose(
     sources += [] if python else [described]
     report = analyze(sources, env=described if python else None, corpus=corpus, digest=digest, ended=ended)
     transcript.renumber(report, _OUTPUT)
+    for failure in report.failures if silence is not None else ():
+        # A silence is placed at the last line, and a job that printed nothing has none.
+        if failure.primary.file == described[0]:
+            failure.primary.file, failure.primary.line, failure.excerpt = _OUTPUT, None, []
     _name_this_host(report, runs_here=program not in _LAUNCHERS)
     return report
 
