@@ -106,13 +106,17 @@ ranks = [context.Process(target=train, args=(rank, ready, "hunter" * 2)) for ran
 for rank in ranks: rank.start()
 for rank in ranks:
     while not ready.acquire(timeout=0.1): print("starting")
-for rank in ranks: rank.join()
+# As mp.spawn waits.
+exec(compile("def join(): ranks[0].join()", "/lib/torch/multiprocessing/spawn.py", "exec"))
+join()
 """
 
 
-def test_ranks_that_multiprocessing_started_are_named_by_their_variable(py_spy, tmp_path):
+@pytest.mark.parametrize("inherited", [[], ["SLURM_PROCID=0"]])
+def test_ranks_that_multiprocessing_started_are_named_by_their_variable(py_spy, tmp_path, inherited):
     (tmp_path / "job.py").write_text(FORKING_JOB)
-    done = triage("run", "--stall", "3", "--stacks", tmp_path / "s.json", sys.executable, tmp_path / "job.py")
+    job = "env", *inherited, sys.executable, tmp_path / "job.py"
+    done = triage("run", "--stall", "3", "--stacks", tmp_path / "s.json", *job)
     assert "2 ranks wait in `barrier`; rank 1 is in `next_batch`" in done.stderr
     assert "hunterhunter" not in (tmp_path / "s.json").read_text()
 

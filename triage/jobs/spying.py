@@ -79,11 +79,14 @@ def take(processes: Sequence[psutil.Process], knowledge: Knowledge, paused: bool
             denied = knowledge.signatures["ptrace-denied"].search(dump)
             failed.setdefault(_denial() if denied else f"py-spy failed: {dump}", []).append(pid)
             continue
-        place = places[pid] or _place_of_child(program, pid, dump, knowledge)
+        place, parent = places[pid], next(iter(parents[pid]), None)
+        # Under srun, mp.spawn's ranks all inherit the rank of their launcher.
+        if not place or parent and place == places[parent] and _is_launcher(dumps[parent], knowledge):
+            place = _place_of_child(program, pid, dump, knowledge) or place
         for thread in dump:
             for frame in (frame for frame in thread["frames"] if frame["filename"].endswith(".py")):
                 frame["source"] = mask(source(_path(pythons[pid], frame["filename"]), frame["line"]))[:_SOURCE_CHARS]
-            snapshot.threads.append(thread | place | {"parent_pid": next(iter(parents[pid]), None)})
+            snapshot.threads.append(thread | place | {"parent_pid": parent})
     for why, pids in failed.items():
         snapshot.gaps.append((f"no stack of process {pids[0]}" + f" and {len(pids) - 1} more" * (len(pids) > 1), why))
     return snapshot
@@ -162,10 +165,20 @@ def _entry(dump: Threads, knowledge: Knowledge) -> dict[str, Any] | None:
     phrases = knowledge.signatures
     for thread in dump:
         frames = [frame for frame in thread["frames"] if frame["filename"].endswith(".py")]
-        calls = [f"{frame['filename']}:{frame['name'].rpartition('.')[2]}" for frame in frames]
+        calls = list(map(_call, frames))
         if start := next((at for at, call in enumerate(calls) if phrases["child-start-frame"].search(call)), 0):
             return None if phrases["helper-frame"].search(calls[start - 1]) else dict(frames[start - 1])
     return None
+
+
+def _is_launcher(dump: Threads | str, knowledge: Knowledge) -> bool:
+    calls = () if isinstance(dump, str) else (_call(frame) for thread in dump for frame in thread["frames"])
+    return any(map(knowledge.signatures["helper-frame"].search, calls))
+
+
+def _call(frame: Mapping[str, Any]) -> str:
+    """As the phrases see it."""
+    return f"{frame['filename']}:{frame['name'].rpartition('.')[2]}"
 
 
 def _best_dump(program: str, pid: int, native: bool) -> Threads | str:
