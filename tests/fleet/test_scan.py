@@ -77,6 +77,7 @@ NESTED = {
     "team/b/run/rank1.log": USER_BUG,
     "team/b/run/config.json": "{}",
     "team/train.py": USER_BUG,
+    "team/train.py.orig": USER_BUG,
     "team/.git/logs/HEAD": USER_BUG,
     "tools/venv/lib/site-packages/x/build.log": USER_BUG,
     "tools/launch": "#!/bin/sh\n" + USER_BUG,

@@ -24,6 +24,7 @@ _TRACKERS_OWN = re.compile(r"(?:^|/)wandb/(?:.*/)?debug[-\w.]*\.log$")
 _SOURCE_OR_DATA = re.compile(
     r"\.(?:ipynb|xml|lock|patch|diff|in|args|conf|sig|pbs|lsf|sc|bash|cmake|mk|j2|jinja|js|ts|css|rs|go|java|pyx|pyi|tex"
     r"|a|la|so(?:\.\d+)+|tsv|idx|h5|hdf5|onnx|model|msgpack|tfrecord|db|sqlite|nsys-rep|pdf|svg|gif|mp4|wav)$"
+    r"|\.(?:py|sh|cu|cpp|ya?ml)\.(?:orig|rej|patched|bak|old|new)$"
     r"|^(?:licen[cs]e|notice|readme|codeowners|dockerfile|makefile|cmakelists|requirements|version|vocab|merges"
     r"|latest_checkpointed_iteration)(?![a-z])|^latest$",
     re.IGNORECASE,
