@@ -161,12 +161,13 @@ def test_a_failing_rank_ends_the_all_reduce(machine):
 
 
 def test_a_hang_on_the_gpu_fails_a_slow_import_does_not_and_no_process_is_left(machine, monkeypatch):
-    monkeypatch.setattr(probing, "HANG_SECONDS", 0)
+    # Over half of the time limit, which must not stop the probe before it can be called hung.
+    monkeypatch.setattr(probing, "HANG_SECONDS", 8)
     machine.gpus(H100, H100)
     machine.torch(plant="distributed.all_reduce = lambda _: __import__('time').sleep(600)")
     machine.package("vllm", "0.12.0", "import time; time.sleep(600)")
     skipped = [word for name in ("fp32", "bf16", "fp8", "cudnn") for word in ("--skip", name)]
-    report = machine.doctor("--timeout", 8, *skipped)
+    report = machine.doctor("--timeout", 15, *skipped)
     assert (report["causes"], report["exit"]) == (["first-collective-carries-no-data"], 13)
     assert report["results"]["import vllm"] == "not checked"
     left = [one for one in psutil.process_iter(["cmdline"]) if machine.python in (one.info["cmdline"] or ())]

@@ -50,8 +50,9 @@ class Prober:
         self._devices: list[str] = []
         self._one_at_a_time = False
         self._gpu_hangs = False
-        # A probe's own time limit, so that one that hangs leaves time for the others.
-        self._seconds_each = processes.seconds / 2
+        # A probe's own time limits, so that one that hangs leaves time for the others.
+        self._import_seconds = processes.seconds / 2
+        self._gpu_seconds = max(HANG_SECONDS, processes.seconds / 2)
 
     def examine(self, seen: Sequence[Gpu], obstacle: str | None) -> None:
         """`seen` are the GPUs that a job would see. With an `obstacle`, none is touched."""
@@ -182,7 +183,7 @@ class Prober:
 
     def _hangs(self, run: Run) -> bool:
         """An import may merely be slow, as on a network file system. A GPU that is silent this long is not."""
-        return run.status is None and run.seconds_working >= max(HANG_SECONDS, self._seconds_each)
+        return run.status is None and run.seconds_working >= self._gpu_seconds
 
     def _run(self, probe: Probe, seconds: float | None = None) -> Run:
         # With the job's own cache, Triton would compile only once.
@@ -192,7 +193,7 @@ class Prober:
         env["PATH"] = os.environ.get("PATH") or os.defpath
         command = [self._python, SCRIPT, *probe.arguments]
         try:
-            return self._processes.run(command, seconds or self._seconds_each, env)
+            return self._processes.run(command, seconds or self._import_seconds, env, seconds or self._gpu_seconds)
         except OSError as error:
             return _left_out(f"it could not be started: {error.strerror}")
 

@@ -57,10 +57,16 @@ class Processes:
     def idle(self) -> int:
         return sum(run.seconds_idle > 0 for run in list(self._running.values()))
 
-    def run(self, command: Sequence[str], seconds: float = math.inf, env: Mapping[str, str] | None = None) -> Run:
+    def run(
+        self,
+        command: Sequence[str],
+        seconds: float = math.inf,
+        env: Mapping[str, str] | None = None,
+        gpu_seconds: float = math.inf,
+    ) -> Run:
         """In a process group of its own, which is killed afterwards. Raises OSError if it cannot be started.
 
-        A probe has `seconds` for its imports, and as many again from each time that it turns to a GPU.
+        A probe has `seconds` for its imports, and `gpu_seconds` from each time that it turns to a GPU.
         """
         run = Run(command)
         with self._starting:
@@ -76,7 +82,7 @@ class Processes:
             )
             self._running[process.pid] = run
         try:
-            _watch(process, run, seconds, at_most)
+            _watch(process, run, seconds, gpu_seconds, at_most)
         finally:
             _kill(process.pid)
             del self._running[process.pid]
@@ -131,7 +137,7 @@ class _Activity:
         return float(sum(spent.user + spent.system for spent in times))
 
 
-def _watch(process: subprocess.Popen[bytes], run: Run, seconds: float, at_most: float) -> None:
+def _watch(process: subprocess.Popen[bytes], run: Run, seconds: float, gpu_seconds: float, at_most: float) -> None:
     assert process.stdout
     output, began, working_since, activity = bytearray(), time.monotonic(), math.inf, _Activity(process.pid)
     limit = began + seconds
@@ -144,7 +150,7 @@ def _watch(process: subprocess.Popen[bytes], run: Run, seconds: float, at_most: 
                 del output[:-_OUTPUT_BYTES]
                 if f'{probe.MARK}{{"working"'.encode() in data:
                     working_since = time.monotonic()
-                    limit = working_since + seconds
+                    limit = working_since + gpu_seconds
             elif run.status is not None:
                 # The pipe may stay open: a child can hold it.
                 break
