@@ -52,6 +52,14 @@ def test_a_link_to_a_line_survives_signing_in(page):
     expect(page.locator(".line:target")).to_contain_text("spindle")
 
 
+def test_going_back_after_signing_out_asks_for_the_token(page):
+    look_up(page, "latchkey")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.locator("main")).to_contain_text("You are signed out")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
 @with_and_without_scripts
 def test_a_note_survives_an_ended_sign_in(page, request):
     look_up(page, f"latch_{request.node.callspec.id}")

@@ -6,7 +6,8 @@ let checking = false;
 let cleared = false;
 
 // If the server cannot be reached, the upload itself says so.
-const hasEnded = () => fetch(template.dataset.check).then(({ status }) => status === UNAUTHORIZED, () => false);
+const hasEnded = () =>
+  fetch(template.dataset.check, { cache: "no-store" }).then(({ status }) => status === UNAUTHORIZED, () => false);
 
 async function problemWith(form) {
   try {
@@ -50,3 +51,12 @@ async function holdUpload(event) {
   checking = cleared = false;
 }
 addEventListener("submit", holdUpload, { capture: true });
+
+// The back button shows a page from the browser's cache without asking the server.
+const SIGNED_OUT = `signed out of ${template.dataset.check}`;
+document.querySelector(".sign-out").addEventListener("submit", () => sessionStorage.setItem(SIGNED_OUT, "yes"));
+addEventListener("pageshow", async () => {
+  if (!sessionStorage.getItem(SIGNED_OUT)) return;
+  if (await hasEnded()) location.reload();
+  else sessionStorage.removeItem(SIGNED_OUT);
+});
