@@ -16,6 +16,7 @@ def run_to(last):
         (run_to(416) + TIME_LIMIT, "Stopped by the time limit at step 416 of 1,600", False),
         (run_to(1340), "Ends at step 1,340 of 1,600 with no error: still running, or killed without a word", False),
         (run_to(7) + traceback("KeyError: 'x'"), "Failed at step 7 of 1,600", False),
+        (run_to(1600) + traceback("KeyError: 'x'"), "Failed after step 1,600 of 1,600", False),
         ("hello\n", "No failure found, and no sign of how the job ended", False),
     ],
 )

@@ -118,7 +118,8 @@ def is_stall(failure: Failure) -> bool:
 def outcome(report: Report) -> str:
     """How the job ended, and how far it had got."""
     step, total = report.progress.step, report.progress.total
-    at = "" if step is None else f" at step {step:,}{f' of {total:,}' if total else ''}"
+    when = "after" if step == total else "at"
+    at = "" if step is None else f" {when} step {step:,}{f' of {total:,}' if total else ''}"
     first = report.failures[0] if report.failures else None
     if report.outcome == "finished":
         done = total if total and step is not None and total - step <= 1 else step

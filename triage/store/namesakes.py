@@ -37,7 +37,7 @@ def _tell_apart(signatures: Mapping[str, list[str]]) -> dict[str, str]:
         for name, lacking in _PLACES.items():
             place = _part(signature, name)
             if any(_part(other, name) != place for other in rivals):
-                said.append(f"{name} {place}" if place else lacking)
+                said.append(f"{name} {place.rstrip(':')}" if place else lacking)
                 rivals = [other for other in rivals if _part(other, name) == place]
         phrases[fingerprint] = ", ".join(said)
     return phrases
