@@ -128,3 +128,15 @@ def test_a_scanned_job_keeps_its_place(tmp_path):
     with closing(connect(path)) as db:
         assert [db.table(name).count for name in ("reports", "scanned_jobs", "scanned_failures")] == [1, 1, 1]
         assert not shows(MIXED, all_text(db, tmp_path))
+
+
+def test_a_secret_that_begins_like_a_category_leaves_the_report_readable(path, tmp_path, monkeypatch):
+    log = traceback("ZorpError: refused password=applicationQx81")
+    with closing(connect(path)) as db, monkeypatch.context() as patch:
+        patch.setattr(Secrets, "find", lambda *_: {})
+        report = triage.analyze(text=log)
+        report.failures[0].category = "application"
+        stored = store_report(db, report, source="page")
+    with closing(open_database(path)) as db:
+        assert "Qx81" not in all_text(db, tmp_path)
+        assert load_report(db, stored.id).report.failures[0].category == "application"

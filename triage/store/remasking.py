@@ -6,12 +6,14 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from sqlite_utils import Database
 
 from triage.engine import Folders, load_knowledge
 from triage.matching.secrets import MASK, VERSION, Secrets, Span, without
+from triage.report import Report
 from triage.store.database import transaction
 from triage.store.fleet import masked_key
 from triage.store.reports import load_report, replace_report
@@ -134,4 +136,12 @@ def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
         return {key: inner if key in _NEVER_MASKED else _map_texts(inner, change) for key, inner in value.items()}
     if isinstance(value, list):
         return [_map_texts(inner, change) for inner in value]
-    return change(value) if isinstance(value, str) else value
+    return change(value) if isinstance(value, str) and value not in _fixed_words() else value
+
+
+@cache
+def _fixed_words() -> set[str]:
+    """Such as the categories. A report with one of them masked could not be loaded."""
+    schema = Report.model_json_schema()
+    fields = (field for model in (schema, *schema["$defs"].values()) for field in model["properties"].values())
+    return {word for field in fields for option in field.get("anyOf", [field]) for word in option.get("enum", ())}
