@@ -64,6 +64,7 @@ def test_without_a_cookie_a_person_is_an_address_and_a_name(client):
     for author, verdict, counts in ("", "right", (1, 0)), ("", "wrong", (0, 1)), ("bob", "wrong", (0, 2)):
         page = another_browser(client).post(f"{link}/feedback", data={"verdict": verdict, "author": author})
         assert votes(page) == counts
+    assert votes(another_browser(client).post(f"{link}/feedback/withdraw", data={"author": "bob"})) == (0, 1)
 
 
 def test_behind_a_proxy_a_person_is_its_user_in_any_browser(tmp_path):

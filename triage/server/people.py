@@ -28,7 +28,7 @@ def remembered(request: Request, response: Response) -> Response:
 
 def know_by_name(request: Request, name: str) -> None:
     """For a sender that keeps no cookie, as a script: its address and the name that it gives stand in for one."""
-    sender = f"{request.client and request.client.host} {name}"
+    sender = f"{request.client and request.client.host} {name.strip()}"
     request.scope["state"]["new_browser"] = _hashed(sender)
 
 

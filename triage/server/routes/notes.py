@@ -24,7 +24,7 @@ def give_feedback(request: Request, site: TheSite, key: str, form: Form) -> Resp
     if verdict not in (None, "right", "wrong") or not (verdict or fix):
         raise InputError("Mark the answer right or wrong, or say what fixed it.")
     author = site.masked((request.state.user or form.get("author", ""))[:_NAME_CHARS_MASKED])[:_NAME_CHARS]
-    people.know_by_name(request, author)
+    people.know_by_name(request, form.get("author", ""))
     with site.writing() as db:
         stored = stored_result(site, key)
         position = failure_position(stored.report, form)
@@ -36,6 +36,7 @@ def give_feedback(request: Request, site: TheSite, key: str, form: Form) -> Resp
 @router.post("/r/{key}/feedback/withdraw")
 def withdraw_vote(request: Request, site: TheSite, stored: StoredResult, form: Form) -> Response:
     position = failure_position(stored.report, form)
+    people.know_by_name(request, form.get("author", ""))
     with site.writing() as db:
         feedback.withdraw_vote(db, stored.report.failures[position], people.person(request))
     return site.redirect(f"/r/{stored.key}#team-{position + 1}")
