@@ -91,6 +91,7 @@ def test_nothing_is_stored_while_a_teams_masks_are_missing(tmp_path, folder):
         refused = client.post("/api/triage", content=log)
         assert refused.status_code == 503 and "ours/signatures/masks.toml" in refused.json()["detail"]
         assert "31415926" not in refused.text + client.get("/history").text
+        assert "the badge-*** is bent" in client.get("/history").text and client.get("/causes").is_success
     with pytest.raises(InputError, match="masks.toml: not valid TOML"):
         client_for(tmp_path, corpus=(folder,))
 

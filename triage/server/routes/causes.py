@@ -22,7 +22,7 @@ _QUERY_CHARS = 2000
 
 def _text(site: TheSite, q: str = "") -> str:
     """Masked before it is cut, since half a secret is no longer recognised as one."""
-    return site.masked(q)[:_QUERY_CHARS]
+    return q and site.masked(q)[:_QUERY_CHARS]
 
 
 Text = Annotated[str, Depends(_text)]

@@ -41,7 +41,7 @@ class Row:
 def all_failures(
     site: TheSite, waiting: Waiting, sort: history.Order = "count", page: PageNumber = 1, cause: str = ""
 ) -> Response:
-    return _listing(site, sort, page, waiting, cause=site.masked(cause))
+    return _listing(site, sort, page, waiting, cause=cause and site.masked(cause))
 
 
 @router.get("/history/unknown")
