@@ -89,7 +89,7 @@ def look_up(query: str, knowledge: Knowledge, database: Path | None = None) -> E
     if database and _FINGERPRINT.fullmatch(query):
         from triage.store.lookup import latest_with_fingerprint
 
-        return Explained(report=latest_with_fingerprint(query, database))
+        return Explained(report=latest_with_fingerprint(query, database, knowledge))
     return Explained(report=_diagnosis_of(query, knowledge))
 
 

@@ -140,3 +140,25 @@ def test_a_secret_that_begins_like_a_category_leaves_the_report_readable(path, t
     with closing(open_database(path)) as db:
         assert "Qx81" not in all_text(db, tmp_path)
         assert load_report(db, stored.id).report.failures[0].category == "application"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "[[secret]]\nid = 'badge'\npattern = 'badge (?P<secret>\\w+)'",
+        "[[phrase]]\nname = 'secret-name'\npattern = 'badge'",
+    ],
+)
+def test_a_teams_new_rule_masks_what_is_stored_and_only_once(tmp_path, monkeypatch, rule):
+    (rules := tmp_path / "ours/signatures").mkdir(parents=True)
+    path, log = tmp_path / "triage.db", f"badge {HEX} ok\n{steps(60)}{traceback(f'ZorpError: badge {HEX} is bent')}"
+    with closing(open_database(path, rules.parent)) as db:
+        stored = store_report(db, analyze_to_keep([log.encode()], load_knowledge(())), source="page")
+        feedback.add_feedback(db, stored.id, stored.report.failures[0], None, f"Renew badge {HEX}", "")
+        assert HEX in all_text(db, tmp_path)
+    (rules / "masks.toml").write_text(f"{rule}\nmatch = 'badge 1'\nmiss = 'medal'\n")
+    with closing(open_database(path, rules.parent)) as db:
+        assert not shows(HEX, all_text(db, tmp_path))
+    monkeypatch.setattr(remasking, "_mask_reports", lambda *_: pytest.fail("masked again"))
+    for corpus in ((), rules.parent):
+        open_database(path, corpus).close()

@@ -23,6 +23,8 @@ Span = tuple[int, int]
 # From a pattern's matches in the line at an index, to each secret's line and span.
 _Finder = Callable[[list[Match], Sequence[str], int], Iterator[tuple[int, Span]]]
 
+# The phrases of which a further form masks more, and not less.
+_WIDENING = ("secret-name", "sure-secret-name", "key-block", "key-block-end", "key-header")
 _NEAR_WORDS, _NEAR_CHARS = 6, 200
 # How much of the text before a name or a value may qualify it.
 _QUALIFIER_CHARS = 40
@@ -61,10 +63,15 @@ _ONE_DIGIT = bytes.maketrans(b"0123456789", b"7" * 10)
 
 class Secrets:
     def __init__(self, forms: Sequence[Pattern], phrase: Callable[[str], Phrase]) -> None:
-        self._phrase = phrase
+        self._forms, self._phrase = forms, phrase
         finders: list[tuple[Pattern, _Finder]] = [(pattern, self._of_form) for pattern in forms]
         finders += [(pattern, self._near_name) for pattern in phrase("secret-name").patterns]
         self._finders = Ordered(finders)
+
+    def team_rules(self) -> list[tuple[str, str]]:
+        """The kind and the pattern of each rule by which a team masks more."""
+        rules = {"secret": self._forms} | {name: self._phrase(name).patterns for name in _WIDENING}
+        return [(kind, one.source) for kind, patterns in rules.items() for one in patterns if one.slow is not None]
 
     def mask(self, text: str) -> str:
         return "\n".join(self.mask_lines(text.split("\n")))

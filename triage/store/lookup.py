@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 from pathlib import Path
 
+from triage.engine import Folders
 from triage.errors import InputError
 from triage.report import Report
 from triage.store import history
@@ -12,11 +13,11 @@ from triage.store.opening import open_database
 from triage.store.reports import load_report
 
 
-def latest_with_fingerprint(fingerprint: str, path: Path) -> Report:
+def latest_with_fingerprint(fingerprint: str, path: Path, corpus: Folders) -> Report:
     """With that one failure alone. A fingerprint is a hash, so only a database can say what it stands for."""
     if not path.is_file():
         raise InputError(f"{path}: no such database; name the one that `triage serve` or `triage scan` fills with --db")
-    with closing(open_database(path)) as db:
+    with closing(open_database(path, corpus)) as db:
         group = history.group(db, fingerprint)
         stored = group and load_report(db, group.report)
     if not stored:

@@ -12,7 +12,7 @@ from triage.store.remasking import renew_masking
 
 
 def open_database(path: str | os.PathLike[str], corpus: Folders = None) -> Database:
-    """The file is made if it is missing. `corpus` is read only if fingerprints or masking need renewing."""
+    """The file is made if it is missing. What it holds is masked by any rule in `corpus` that is new to it."""
     db = open_versioned(path, schema.MIGRATIONS, schema.APPLICATION_ID)
     try:
         with damage.as_input_error(path):

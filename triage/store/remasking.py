@@ -1,7 +1,8 @@
-"""Masks stored text again when a release masks more than the one that stored it. Fingerprints and links stay."""
+"""Masks stored text again when a release or a team has come to mask more. Fingerprints and links stay."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections import defaultdict
@@ -31,10 +32,13 @@ _FLEET_KEYS = {"scans": ["root"], "scanned_jobs": ["root", "name"], "scanned_fai
 
 
 def renew_masking(db: Database, corpus: Folders) -> None:
-    """The version is recorded last, so a run that was cut short is made again."""
-    if db.table("maskings").count_where("version >= ?", [VERSION]):
-        return
+    """The rules are recorded last, so a run that was cut short is made again."""
     secrets = load_knowledge(corpus).signatures.secrets
+    # Only digests are stored, since a pattern may spell a secret out.
+    new_rules = {hashlib.sha256(ascii(rule).encode()).hexdigest() for rule in secrets.team_rules()}
+    new_rules -= {digest for (digest,) in db.execute("select digest from team_masks")}
+    if not new_rules and db.table("maskings").count_where("version >= ?", [VERSION]):
+        return
     by_fingerprint = _mask_reports(db, secrets)
     with transaction(db):
         _mask_notes(db, secrets, by_fingerprint)
@@ -44,6 +48,7 @@ def renew_masking(db: Database, corpus: Folders) -> None:
     busy, _, _ = db.execute("pragma wal_checkpoint(truncate)").fetchone()
     if not busy:
         db.table("maskings").insert({"version": VERSION}, ignore=True)
+        db.table("team_masks").insert_all(({"digest": digest} for digest in new_rules), ignore=True)
 
 
 def _mask_reports(db: Database, secrets: Secrets) -> dict[str, set[str]]:
