@@ -248,7 +248,6 @@ def _facts_from_the_caller(knowledge: Knowledge, env: Source | None, stated: Map
 
 
 def _stated_facts(knowledge: Knowledge, stated: Mapping[str, str]) -> Facts:
-    """An answer that is not understood is kept in its own words."""
     if not stated:
         return {}
     from triage.knowledge.answers import answers_of
@@ -258,7 +257,8 @@ def _stated_facts(knowledge: Knowledge, stated: Mapping[str, str]) -> Facts:
         printable(name[:_FACT_NAME_CHARS]): mask(name, printable_line(value))[:_FACT_CHARS]
         for name, value in stated.items()
     }
-    return {name: Fact(name=name, value=answers.read(name, value) or value) for name, value in cleaned.items() if value}
+    facts = (answers.as_fact(name, value) for name, value in cleaned.items() if value)
+    return {fact.name: fact for fact in facts}
 
 
 def _report(

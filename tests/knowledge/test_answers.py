@@ -22,7 +22,7 @@ NVCC = "nvcc: NVIDIA (R) Cuda compiler driver Cuda compilation tools, release 12
         *(("gpu", answer, "RTX 5090") for answer in ("5090", "8x5090", "GeForce 5090", "RTX 5090")),
         ("gpu", "l4", "NVIDIA l4"),
         ("gpu", "GPU 0: NVIDIA H100 80GB HBM3", "GPU 0: NVIDIA H100 80GB HBM3"),
-        *(("gpu", answer, None) for answer in ("banana", "6000", "Radeon 8000")),
+        *(("gpu", answer, None) for answer in ("banana", "6000", "Radeon 8000", "sm_999", "4.2")),
         ("transformer_engine", "v2.1", "2.1"),
         *(("transformer_engine", answer, "2.1.0") for answer in ("Version: 2.1.0", "transformer-engine==2.1.0")),
         ("transformer_engine", PIP_SHOW, "2.1.0+8eb1712"),
@@ -45,6 +45,13 @@ def test_an_answer_is_read_or_refused_but_never_guessed(fact, answer, value):
 def test_a_teams_own_flag_takes_yes_and_no_and_nothing_else(tmp_path, answer, confidence):
     corpus = team.cause(tmp_path, "spot", when={"spot_node": True}, confidence="known")
     assert triage.analyze(text=LOST, facts={"spot_node": answer}, corpus=corpus).failures[0].confidence == confidence
+
+
+@pytest.mark.parametrize("answer", ["sm_120", "SM120a", "12.0", "compute capability 12.0", "RTX 50 series"])
+def test_a_gpu_given_without_its_model_rules_no_model_out(tmp_path, answer):
+    corpus = team.cause(tmp_path, "consumer", when={"gpu": "5090"}, confidence="known")
+    report = triage.analyze(text=LOST, facts={"gpu": answer}, corpus=corpus)
+    assert (report.environment, report.failures[0].confidence) == ({"compute_capability": "12.0"}, "likely")
 
 
 def test_a_gpu_that_only_a_teams_cause_names_is_understood(tmp_path):

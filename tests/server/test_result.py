@@ -13,6 +13,7 @@ from tests.logs import on_rank, steps, timeout, traceback
 from tests.server.support import AMBIGUOUS, HANG, OUT_OF_MEMORY, SECRET, post, unknown_error
 from triage.comparing import runs
 from triage.engine import analyze_to_keep, load_knowledge
+from triage.knowledge.answers import answers_of
 from triage.store.reports import store_report
 
 BROWSER = {"accept": "text/html"}
@@ -82,6 +83,30 @@ def test_answers_are_withdrawn_singly_or_all_at_once(client):
     assert report_at(client, link)["environment"].keys() == {"gpu", "compute_capability"}
     client.post(f"{link}/facts", data={"gpu": "RTX 5090", "withdraw": "all"})
     assert report_at(client, link) == before
+
+
+def test_a_compute_capability_answers_for_the_gpu_until_it_is_replaced_or_withdrawn(client):
+    link = post(client, AMBIGUOUS)
+    before = report_at(client, link)
+    page = client.post(f"{link}/facts", data={"gpu": "sm_120", "transformer_engine": "2.5.0", "mxfp8": "yes"}).text
+    assert report_at(client, link)["failures"][0]["cause"]["id"] == MXFP8 and page.count("Which GPU") == 1
+    shown = re.search(r'name="gpu" value="([^"]+)', page)[1]
+    for answer, capability in (shown, "12.0"), ("H100", "9.0"), ("sm_86", "8.6"):
+        client.post(f"{link}/facts", data={"gpu": answer}).raise_for_status()
+        assert report_at(client, link)["environment"]["compute_capability"] == capability
+    client.post(f"{link}/facts", data={"withdraw": "all"})
+    assert report_at(client, link) == before
+
+
+def test_every_gpu_that_the_page_offers_is_understood(client):
+    offered = re.findall(r'value="([^"]+)"', client.get(post(client, AMBIGUOUS)).text.partition("<datalist")[2])
+    answers = answers_of(load_knowledge(()))
+    assert offered and [gpu for gpu in offered if not answers.read("gpu", gpu)] == []
+
+
+def test_a_number_that_several_gpus_share_gets_their_names(client):
+    page = client.post(f"{post(client, AMBIGUOUS)}/facts", data={"gpu": "NVIDIA RTX 6000"}, headers=BROWSER)
+    assert page.status_code == 400 and "Quadro RTX 6000, RTX A6000, RTX 6000 Ada, RTX PRO 6000" in page.text
 
 
 def test_an_example_takes_answers_too(client):

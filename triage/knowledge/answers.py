@@ -9,8 +9,10 @@ from typing import Literal
 
 from triage.knowledge.base import Knowledge
 from triage.knowledge.conditions import holds
+from triage.knowledge.filling import fill
 from triage.parsing.versions import capability_of, is_range
 from triage.reading.lines import Line
+from triage.report import Fact
 
 Kind = Literal["choice", "gpu", "number", "version", "text"]
 _NUMBER = re.compile(r"(\d{1,9}(?:\.\d{1,9})?|[1-9]\d{0,2}(?:,\d{3}){1,2})(?: (?:step|rank|node|gpu)s?)?", re.I)
@@ -19,6 +21,7 @@ _VERSION = r"v?(?P<version>\d{1,9}(?:\.\d{1,9})*(?:(?:a|b|rc|\.dev|\.post)\d+)*(
 _LABELLED_VERSION = re.compile(rf"(?:\bversion:|, release) ?{_VERSION}", re.I)
 _CODED_VERSION = re.compile(r"(\d)(\d\d?)(\d\d)")
 _BEFORE_THE_MODEL = re.compile(r"^(?:\d+ ?[x×] ?|nvidia |geforce )+", re.I)
+_CAPABILITY = re.compile(r"(?:sm|compute)_?(?P<sm>\d{2,3})[af]?|(?:compute capability )?(?P<dotted>\d\d?\.\d)", re.I)
 _BUILD_TAG = re.compile(r"(?:cu|sm_?)(\d{2,3})", re.I)
 
 
@@ -28,6 +31,9 @@ class Answers:
     def __init__(self, knowledge: Knowledge) -> None:
         self._reader, advice = knowledge.facts, knowledge.reference["advice"]
         self._words = advice["answers"]
+        rows = knowledge.reference["gpus"]["gpus"]
+        # The models and families to pick from, each with its compute capability.
+        self.gpus: dict[str, str] = {row["name"]: row["compute_capability"] for row in rows}
         self._choices: dict[str, dict[str, list[str]]] = {
             "framework": {name: [name] for name in knowledge.reference["frameworks"]},
             **advice["choices"],
@@ -55,12 +61,22 @@ class Answers:
         """Each value with its label. Empty where the answer is typed."""
         return {value: spellings[0] for value, spellings in self._spellings(fact).items()}
 
-    def expected(self, fact: str) -> str:
+    def expected(self, fact: str, answer: str) -> str:
+        """What to say of an answer that is not understood."""
+        if fact == "gpu" and len(models := self._models_numbered(_tidied(answer))) > 1:
+            return fill(self._words["expected"]["several_gpus"], {"models": ", ".join(models)})
         return str(self._words["expected"][self.kind(fact)])
+
+    def as_fact(self, fact: str, answer: str) -> Fact:
+        """An answer that is not understood is kept in its own words."""
+        # Kept as the GPU's name, it would rule out every cause that asks for a model.
+        if fact == "gpu" and (capability := self._capability(_tidied(answer))):
+            return Fact(name="compute_capability", value=capability)
+        return Fact(name=fact, value=self.read(fact, answer) or answer)
 
     def read(self, fact: str, answer: str) -> str | None:
         """None if it is not understood. A guess could rule the right cause out."""
-        text = " ".join(answer.split()).strip("`'\".! ")
+        text = _tidied(answer)
         readers = {"choice": self._choice, "gpu": self._gpu, "number": _number, "version": self._version}
         return readers[kind](fact, text) if (kind := self.kind(fact)) != "text" else answer.strip() or None
 
@@ -73,9 +89,24 @@ class Answers:
         return spelled.get(text.lower()) or (self._named_by_a_cause(fact, text) if text.isidentifier() else None)
 
     def _gpu(self, fact: str, text: str) -> str | None:
+        return text if self._capability(text) else self._model(text) or self._named_by_a_cause(fact, text)
+
+    def _model(self, text: str) -> str | None:
         model = _BEFORE_THE_MODEL.sub("", text)
         names = [text, model, *(f"{brand} {model}" for brand in self._words["gpu_brands"])]
-        return next(filter(self._reader.gpu, names), None) or self._named_by_a_cause(fact, text)
+        return next(filter(self._reader.gpu, names), None)
+
+    def _capability(self, text: str) -> str | None:
+        """Of an answer that names no model: `sm_120`, or a family in the table, such as "RTX 50 series"."""
+        if found := _CAPABILITY.fullmatch(text):
+            capability = found["dotted"] or capability_of(found["sm"])
+            return capability if capability in self.gpus.values() else None
+        return self.gpus[text] if text in self.gpus and not self._model(text) else None
+
+    def _models_numbered(self, text: str) -> list[str]:
+        found = re.fullmatch(r"(?:RTX ?)?(\d+)", _BEFORE_THE_MODEL.sub("", text), re.I)
+        names = (fill(line, {"number": found[1]}) for line in self._words["gpu_lines"]) if found else ()
+        return list(filter(self._reader.gpu, names))
 
     def _named_by_a_cause(self, fact: str, text: str) -> str | None:
         """A team's cause may know a GPU or a framework that the tables lack."""
@@ -94,6 +125,10 @@ class Answers:
             return stated.value
         labelled = {found["version"] for found in _LABELLED_VERSION.finditer(text)}
         return labelled.pop() if len(labelled) == 1 else None
+
+
+def _tidied(answer: str) -> str:
+    return " ".join(answer.split()).strip("`'\".! ")
 
 
 def _number(_: str, text: str) -> str | None:

@@ -38,7 +38,7 @@ class Reply:
 
 
 def fields(report: Report, position: int, knowledge: Knowledge, refused: Reply | None = None) -> list[Field]:
-    answers, given = answers_of(knowledge), given_facts(report)
+    answers, given = answers_of(knowledge), _answered(report)
     reply = refused if refused and refused.position == position else Reply(position)
     found = []
     for fact, text in _questions(report, report.failures[position], knowledge, reply.problems).items():
@@ -49,11 +49,19 @@ def fields(report: Report, position: int, knowledge: Knowledge, refused: Reply |
     return found
 
 
+def _answered(report: Report) -> dict[str, str]:
+    """A compute capability answers the question about the GPU, and stands in its field."""
+    given = given_facts(report)
+    if "gpu" not in given and "compute_capability" in given:
+        given["gpu"] = f"compute capability {given.pop('compute_capability')}"
+    return given
+
+
 def _questions(report: Report, failure: Failure, knowledge: Knowledge, also: Iterable[str]) -> dict[str, str]:
     """The facts that would settle the cause, and those given before, which may have been mistyped."""
     asked = {question.fact: question.text for question in failure.questions}
     usual = [name for name in ("gpu", "torch") if failure.confidence == "open" and name not in report.environment]
-    for name in [*usual, *given_facts(report), *also]:
+    for name in [*usual, *_answered(report), *also]:
         asked.setdefault(name, advice.question(knowledge, name).text)
     # A traceback is no fact to type in: it calls for the whole log.
     asked.pop("frames", None)
@@ -67,15 +75,16 @@ def read_reply(
     # An example keeps no state, so its form may answer a question that only earlier answers raised.
     for fact in _questions(report, report.failures[position], knowledge, filter(answers.bears_on_a_cause, form)):
         typed = "" if "withdraw" in form else form.get(fact, "").strip()
-        if not (typed or _SHOWED + fact in form or ("withdraw" in form and fact in given_facts(report))):
+        if not (typed or _SHOWED + fact in form or ("withdraw" in form and fact in _answered(report))):
             continue
         typed = reply.typed[fact] = mask(typed)[:_ANSWER_CHARS]
         if (value := typed and answers.read(fact, typed)) is None:
-            reply.problems[fact] = f"This answer was not understood, and is not used. {answers.expected(fact)}"
+            reply.problems[fact] = f"This answer was not understood, and is not used. {answers.expected(fact, typed)}"
         else:
             reply.understood[fact] = value
     return reply
 
 
 def answer_again(report: Report, position: int, given: Mapping[str, str], corpus: team_causes.Corpus) -> Report:
-    return diagnose_again(report, position, given, team_causes.knowledge(corpus))
+    replaced = {"compute_capability": ""} if "gpu" in given else {}
+    return diagnose_again(report, position, {**replaced, **given}, team_causes.knowledge(corpus))

@@ -13,9 +13,9 @@ from triage.authoring import drafting
 from triage.engine import given_facts
 from triage.errors import InputError
 from triage.fleet import filing
+from triage.knowledge.answers import answers_of
 from triage.rendering import markdown
 from triage.report import Failure, Report
-from triage.searching.causes import cause_search_of
 from triage.server import answering, people, spread
 from triage.server.cited import CitedLines
 from triage.server.examples import example_log
@@ -89,7 +89,7 @@ def _result_page(
         lines=lines,
         markdown=markdown.render(report),
         given=given_facts(report),
-        gpus=cause_search_of(knowledge).gpus,
+        gpus=answers_of(knowledge).gpus,
         user=request.state.user,
         note_chars=NOTE_CHARS,
     )
