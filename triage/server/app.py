@@ -20,10 +20,11 @@ from triage.data import locations
 from triage.errors import InputError
 from triage.github import webhook
 from triage.searching.causes import cause_search_of
+from triage.server import rediagnosis
 from triage.server.draining import DrainRefusedUploads
 from triage.server.guard import Guard
 from triage.server.lanes import RETRY_SOON
-from triage.server.routes import api, causes, fleet, history, login, lookup, notes, results
+from triage.server.routes import api, causes, comparison, drafts, fleet, history, hosts, login, lookup, notes, results
 from triage.server.settings import Settings
 from triage.server.site import Site, wants_json
 from triage.store import damage
@@ -47,7 +48,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.site = Site(settings)
     app.include_router(api.router)
-    for pages in (lookup, results, notes, causes, fleet, history, login):
+    for pages in (lookup, results, comparison, notes, drafts, causes, fleet, history, hosts, login):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=locations.WEB / "static"))
     webhook.mount(app, settings.database, settings.corpus)
@@ -66,7 +67,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.gather(site.lanes.start(), run_in_threadpool(_warm_up, site))
         every = {_expire: _EXPIRY_SECONDS, fleet.prepare: fleet.REFRESH_SECONDS}
         chores = [asyncio.create_task(_repeat(chore, site, seconds)) for chore, seconds in every.items()]
-        yield
+        async with rediagnosis.watching(site):
+            yield
     finally:
         for task in chores:
             task.cancel()

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Annotated
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
 
 from triage.server import team_causes
@@ -27,18 +27,18 @@ _REPORTS_AT_ONCE = 50
 
 
 @asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def watching(site: Site) -> AsyncIterator[None]:
     async def watch() -> None:
         while True:
-            await _of(app.state.site).look()
+            await _of(site).look()
             await asyncio.sleep(_WATCH_SECONDS)
 
-    watching = asyncio.create_task(watch())
+    task = asyncio.create_task(watch())
     try:
         yield
     finally:
-        watching.cancel()
-        _of(app.state.site).stop()
+        task.cancel()
+        _of(site).stop()
 
 
 async def _results_waiting(site: TheSite) -> int:

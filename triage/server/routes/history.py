@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi import APIRouter, HTTPException, Response
 from sqlite_utils import Database
 
-from triage.report import Failure
-from triage.server import rediagnosis, team_causes
+from triage.server import team_causes
 from triage.server.rediagnosis import Waiting
-from triage.server.routes import hosts
-from triage.server.routes.results import TREND_DAYS, draft_file
+from triage.server.routes.results import TREND_DAYS
 from triage.server.site import PageNumber, Paging, Site, TheSite
 from triage.store import feedback, history, namesakes
 from triage.store.hosts import KnownHosts
 
-router = APIRouter(lifespan=rediagnosis.lifespan)
-router.include_router(hosts.router)
+router = APIRouter()
 _PER_PAGE, _PLOT_DAYS, _HOSTS, _HOSTS_IN_A_ROW = 25, 90, 10, 2
 # Of each title.
 _NAMESAKES_ON_OTHER_PAGES = 4
-_NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
-# SQLite's integers have 64 bits.
-NoteId = Annotated[int, Path(ge=1, lt=2**63)]
+NO_SUCH_FAILURE = "No stored result has this fingerprint. Its results may have been deleted, or have expired."
 
 
 @dataclass
@@ -94,7 +89,7 @@ def one_group(site: TheSite, fingerprint: str, page: PageNumber = 1, notes: Page
         noted = _notes(db, fingerprint, group.cause if group else None, notes)
         if not (group and (failure := history.latest_failure(db, group))):
             if (title := history.last_known_title(db, fingerprint)) is None:
-                raise HTTPException(404, _NO_SUCH_FAILURE)
+                raise HTTPException(404, NO_SUCH_FAILURE)
             return site.page("expired", title=title, **noted)
         paging, known = Paging(page, _PER_PAGE, group.count), KnownHosts(db)
         began_on, host_count = known.commonest(history.host_counts(db, fingerprint), _HOSTS)
@@ -118,36 +113,3 @@ def _notes(db: Database, fingerprint: str, cause: str | None, page: int) -> dict
     paging = Paging(page, feedback.NOTES_AT_ONCE, feedback.count_notes(db, fingerprint))
     said = feedback.feedback_on(db, fingerprint, cause, skipped_notes=paging.offset)
     return {"fingerprint": fingerprint, "feedback": said, "note_paging": paging}
-
-
-@router.get("/history/{fingerprint}/draft")
-def draft_of_group(site: TheSite, fingerprint: str) -> Response:
-    with site.connection() as db:
-        fingerprint = history.current_fingerprint(db, fingerprint)
-        group = history.part_needing_a_cause(db, fingerprint) or history.group(db, fingerprint)
-        if not (group and (failure := history.latest_failure(db, group))):
-            raise HTTPException(404, _NO_SUCH_FAILURE)
-        notes = feedback.feedback_on(db, fingerprint, group.cause).notes
-    return draft_file(failure, notes[0].fix if notes else None)
-
-
-@router.get("/notes/{note}/draft")
-def draft_of_note(site: TheSite, note: NoteId) -> Response:
-    with site.connection() as db:
-        failure, fix, report_id = _noted(db, note)
-        return draft_file(report_id and history.failure_in(db, report_id, failure.fingerprint) or failure, fix)
-
-
-@router.post("/notes/{note}/delete")
-def delete_note(site: TheSite, note: NoteId) -> Response:
-    with site.writing() as db:
-        fingerprint = _noted(db, note)[0].fingerprint
-        feedback.delete_note(db, note)
-        has_a_page = history.group(db, fingerprint) or history.last_known_title(db, fingerprint)
-        return site.redirect(f"/history/{fingerprint}" if has_a_page else "/history")
-
-
-def _noted(db: Database, note: int) -> tuple[Failure, str, int | None]:
-    if noted := feedback.noted_failure(db, note):
-        return noted
-    raise HTTPException(404, "There is no such note. It may have been deleted.")

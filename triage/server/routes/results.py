@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from starlette.concurrency import run_in_threadpool
 
-from triage.authoring import drafting
 from triage.engine import given_facts
 from triage.errors import InputError
 from triage.fleet import filing
@@ -20,15 +18,12 @@ from triage.server import answering, people, spread
 from triage.server.cited import CitedLines
 from triage.server.examples import example_log
 from triage.server.excerpt import Excerpt
-from triage.server.routes import comparison
 from triage.server.routes.notes import NOTE_CHARS
 from triage.server.site import Form, Site, StoredResult, TheSite, failure_position, wants_json
 from triage.store import feedback, history, reports
 
 router = APIRouter()
-router.include_router(comparison.router)
 TREND_DAYS = 30
-_FILE_NAME_CHARS = 100
 
 
 @dataclass
@@ -127,30 +122,6 @@ async def _answered(site: Site, report: Report, reply: answering.Reply) -> Repor
     with site.lanes.admitted:
         arguments = report, reply.position, reply.understood, site.settings.corpus
         return await site.lanes.call(answering.answer_again, *arguments)
-
-
-@router.get("/r/{key}/draft")
-def draft_of_result(request: Request, site: TheSite, stored: StoredResult) -> Response:
-    return _draft(request, site, stored.report)
-
-
-@router.get("/examples/{name}/draft")
-async def draft_of_example(request: Request, site: TheSite, name: str) -> Response:
-    report = await site.lanes.analyze_text(f"{name}.log", example_log(name))
-    return await run_in_threadpool(_draft, request, site, report)
-
-
-def _draft(request: Request, site: Site, report: Report) -> Response:
-    """Of this very failure: the latest one with its fingerprint may share only the symptom."""
-    failure = report.failures[failure_position(report, request.query_params)]
-    with site.connection() as db:
-        notes = feedback.feedback_on(db, failure.fingerprint, failure.cause.id if failure.cause else None).notes
-    return draft_file(failure, notes[0].fix if notes else None)
-
-
-def draft_file(failure: Failure, fix: str | None) -> Response:
-    disposition = f'attachment; filename="{drafting.suggest_id(failure)[:_FILE_NAME_CHARS]}.toml"'
-    return PlainTextResponse(drafting.draft(failure, fix), headers={"Content-Disposition": disposition})
 
 
 @router.post("/r/{key}/delete")
