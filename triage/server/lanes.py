@@ -14,7 +14,6 @@ from fastapi import HTTPException
 
 from triage import InputError, Report
 from triage.server import analysis
-from triage.server.repeats import Repeats
 from triage.server.settings import Settings
 from triage.server.uploads import Upload
 from triage.workers.open_file import OpenFile
@@ -31,7 +30,6 @@ class Lanes:
         self._settings = settings
         self._pool = WorkerPool(settings.workers, partial(analysis.warm_up, settings.corpus))
         self._large_turn = asyncio.Semaphore(max(1, settings.workers // 2))
-        self.repeats = Repeats()
         self.admitted = _Limit(LOOKUPS_AT_ONCE, 503, "The server is busy. Try again in a few seconds.")
         self._large = _Limit(LARGE_AT_ONCE, 429, f"{LARGE_AT_ONCE} large uploads are under way. Try again shortly.")
 

@@ -24,6 +24,7 @@ from triage.rendering import wording
 from triage.report import Report
 from triage.server import session, team_causes, template_filters
 from triage.server.lanes import RETRY_SOON, Lanes
+from triage.server.repeats import Repeats
 from triage.server.settings import Settings
 from triage.server.uploads import Upload, name_of, small_form
 from triage.store.database import connect, transaction
@@ -40,7 +41,7 @@ class Site:
         if lost := self._lost_masks():
             raise InputError(f"{lost.path}: {lost.why}")
         self._writer, self._write_lock = open_database(settings.database, self.knowledge), threading.Lock()
-        self.lanes = Lanes(settings)
+        self.lanes, self.repeats = Lanes(settings), Repeats()
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(locations.WEB / "templates"),
             autoescape=True,

@@ -68,7 +68,7 @@ def _store_once(site: Site, report: Report, upload: Upload, form: str | None) ->
         with site.connection() as db:
             return reports.load_report(db, key) is not None
 
-    return site.lanes.repeats.key_for(form, report, store, exists) if form else store()
+    return site.repeats.key_for(form, report, store, exists) if form else store()
 
 
 def _single_line(upload: Upload) -> str:
