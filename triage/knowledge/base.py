@@ -198,8 +198,13 @@ def load_sound_files(corpus: _Paths) -> Knowledge:
     """Skips every file with a mistake. It is for the caller to say so."""
     corpus = configured_folders() if corpus is None else corpus
     folders = tuple(map(Path, [corpus] if isinstance(corpus, str | os.PathLike) else corpus))
+    return _load(folders, state_of(folders))
+
+
+def state_of(folders: Sequence[Path]) -> tuple[object, ...]:
+    """Changes whenever what would be loaded from them may have."""
     files = [path for folder in folders for path in sorted(folder.rglob("*.toml"))]
-    return _load(folders, (*map(Path.is_dir, folders), *((path, _version_of(path)) for path in files)))
+    return *map(Path.is_dir, folders), *((path, _version_of(path)) for path in files)
 
 
 def _version_of(path: Path) -> tuple[int, ...] | None:

@@ -7,13 +7,14 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import cache
 from typing import Annotated
 
 from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
 
+from triage.knowledge.base import state_of
 from triage.server import team_causes
 from triage.server.new_answers import renew_reports
 from triage.server.site import Site, TheSite
@@ -101,13 +102,10 @@ class _Rediagnosis:
             await run_in_threadpool(self._finish, state, max(reports))
 
     def _read_state(self) -> str:
-        digest = hashlib.sha256()
-        for folder in self._folders:
-            with suppress(OSError):  # An editor may be replacing a file. The next look then finds another state.
-                for path in sorted(folder.rglob("*.toml")):
-                    if path.is_file():
-                        digest.update(repr((path.name, path.stat().st_mtime_ns, path.stat().st_size)).encode())
-        return digest.hexdigest()
+        try:
+            return hashlib.sha256(ascii(state_of(self._folders)).encode()).hexdigest()
+        except OSError:  # A folder is being replaced, which the next look will see.
+            return self._state
 
     def _begin(self, state: str) -> tuple[list[int], bool]:
         with self._site.connection() as db:
