@@ -45,6 +45,14 @@ def test_any_raised_exception_is_a_failure(error):
     assert triage.analyze(caught(error)).status == "failed"
 
 
+@pytest.mark.parametrize("raised", [caught, lambda error: error])
+def test_unrelated_members_of_a_group_are_failures_of_their_own(raised):
+    members = [KeyError("mask"), ValueError("bad rate"), KeyError("mask"), RuntimeError("Connection closed by peer")]
+    failures = triage.analyze(caught(ExceptionGroup("tasks", [*map(raised, members)]))).failures
+    assert [failure.primary.text for failure in failures] == ["KeyError: 'mask'", "ValueError: bad rate"]
+    assert [entry.text for entry in failures[0].fallout] == ["RuntimeError: Connection closed by peer"]
+
+
 def test_an_exception_that_was_never_raised_is_never_ok():
     assert triage.analyze(RuntimeError("CUDA error: out of memory")).failures[0].category == "gpu-memory"
     assert triage.analyze(MemoryError()).failures[0].category == "host-resources"

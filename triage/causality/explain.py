@@ -110,11 +110,11 @@ def _follows(event: Event, explanation: Explanation, scene: Scene) -> bool:
 
 
 def _stands_alone(root: Event, found: list[Explanation], scene: Scene) -> bool:
-    """Another rank's own error of another kind, or someone else's log in the same text."""
+    """Another rank's or task's own error of another kind, or someone else's log in the same text."""
     first = found[0].root
     if root.tells < Tells.EXCEPTION or any(root in (*other.alike, *other.details) for other in found):
         return False
-    if scene.apart(first, root):
+    if scene.apart(first, root) or scene.is_further_member(root) and not (root.rule.gpu and first.rule.gpu):
         return True
     ranks = ranks_of(event for other in found for event in other.alike)
     if not (root.uncaught and ranks) or root.line.rank is None or root.line.rank in ranks:

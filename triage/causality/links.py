@@ -127,6 +127,8 @@ def _reason(effect: Event, scene: Scene) -> Event | None:
 def _raised_after(effect: Event, scene: Scene) -> Event | None:
     if effect.tells < Tells.DETAIL or effect.rule.explains or effect.role == "verdict":
         return None
+    if scene.is_further_member(effect):
+        return None
 
     def fits(event: Event) -> bool:
         if event.standing < effect.standing or event.line.file != effect.line.file or event.start >= effect.start:

@@ -50,6 +50,11 @@ class Scene:
         earlier, later = (one, other) if one.start < other.start else (other, one)
         return one.line.file == other.line.file and self.log_of(one).prose_between(earlier.end, later.start)
 
+    def is_further_member(self, event: Event) -> bool:
+        """Of an exception group, whose members are printed in a row but were raised side by side."""
+        above = self.log_of(event).lines[event.start - 1].text if event.start else ""
+        return bool(self.signatures["further-member"].search(above))
+
     def near(self, one: Event, other: Event) -> bool:
         """They may be one process's words about one failure."""
         ours, theirs = one.line.process, other.line.process
