@@ -1,5 +1,6 @@
 """The clock is the test's own: each of the follower's pauses takes one second, and lets the job write once."""
 
+import io
 import json
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 from tests.jobs.samples import ECC, HEALTHY, ROOT, traceback, triage
 from triage import analyze, limits
 from triage.jobs import following
+from triage.jobs.transcript import Transcript
 
 
 @pytest.fixture
@@ -91,6 +93,16 @@ def test_rotation_in_the_middle_of_a_traceback(follow, log):
 
     failure = follow(rotate, log.touch, last)
     assert failure.primary.line == 1 and len(failure.frames) == 2
+
+
+def test_a_brief_gives_no_number_to_a_line_of_a_replaced_file():
+    transcript = Transcript()
+    transcript.add(b"loading the data\n")
+    transcript.new_file()
+    transcript.add(ECC.encode())
+    report = analyze(("job.log", io.BytesIO(transcript.text())), digest=True)
+    transcript.renumber(report, "job.log")
+    assert "\n?| loading the data" in report.to_brief()
 
 
 def test_a_log_that_does_not_exist_yet(follow, log):

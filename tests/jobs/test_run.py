@@ -213,6 +213,23 @@ def test_a_long_output_is_bounded_and_keeps_its_line_numbers():
     assert "not read" in report.notes[-1].why
 
 
+def test_the_brief_of_a_long_output_cites_each_ranks_error_at_its_own_line():
+    transcript = Transcript(head_bytes=100, tail_bytes=5000)
+    for step in range(10_000):
+        transcript.add(f"step {step} loss 0.5\n".encode())
+    transcript.add(b"[rank1]: KeyError: 'mask'\n")
+    digest = postmortem.diagnose(["true"], 1, transcript, "", None, digest=True).digest
+    assert [entry.line for entry in digest.first_errors] == [10_001]
+
+
+def test_one_stop_signal_counts_once():
+    transcript = Transcript()
+    transcript.add(b"step 1 loss 0.5\n")
+    transcript.note_signal(signal.SIGTERM)
+    (failure,) = postmortem.diagnose(["true"], -signal.SIGTERM, transcript, "", None).failures
+    assert (failure.category, failure.count) == ("interrupted", 1)
+
+
 def test_outputs_are_merged_by_whole_lines():
     transcript = Transcript()
     for data, channel in [(b"half ", 1), (b"other\n", 2), (b"a line\nrest", 1)]:

@@ -7,7 +7,8 @@ import threading
 from collections import deque
 
 from triage.limits import MB
-from triage.report import Evidence, Fact, Note, Report
+from triage.report import Note, Report
+from triage.reporting.quotes import citations
 
 HEAD_BYTES, TAIL_BYTES = 4 * MB, 64 * MB
 
@@ -63,11 +64,9 @@ class Transcript:
 
     def renumber(self, report: Report, name: str) -> None:
         """Turns line numbers in `text()`, which the report calls `name`, into those of the output itself."""
-        cited: list[Evidence | Fact] = [*report.notes, *report.facts, *filter(None, [report.ending])]
-        for failure in report.failures:
-            cited += [failure.primary, *failure.chain, *failure.fallout, *failure.because, *failure.excerpt]
+        cited = [*citations(report), *(line for failure in report.failures for line in failure.excerpt)]
         if digest := report.digest:
-            cited += [*digest.lines, *digest.last_words, *filter(None, [digest.last_step])]
+            cited += [*digest.lines, *digest.first_errors, *digest.last_words, *filter(None, [digest.last_step])]
         head_lines = self._head.count(b"\n")
         for place in {id(place): place for place in cited}.values():
             if place.file == name and place.line:

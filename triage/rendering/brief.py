@@ -158,7 +158,7 @@ def part(title: str, items: Iterable[str], room: int, separator: str = "\n") -> 
 
 def _numbered(line: DigestLine) -> str:
     ranks = f", {_ranks_named(line.ranks)}" if line.ranks else ""
-    return f"{line.line}| {' '.join(line.text.split())}" + (f" [x{line.count}{ranks}]" if line.count > 1 else "")
+    return f"{line.line or '?'}| {' '.join(line.text.split())}" + f" [x{line.count}{ranks}]" * (line.count > 1)
 
 
 def _frame(frame: Frame) -> str:

@@ -25,7 +25,8 @@ def write(explanation: Explanation, diagnosis: Diagnosis, lines: list[Line], sig
     primary, frames, ranks = explanation.root, list(explanation.frames), ranks_of(explanation.alike)
     text = _primary_text(explanation)
     parts = fingerprint.parts_of(text, frames, signatures)
-    unranked = [event for event in explanation.alike if not event.ranks and event.rule is primary.rule]
+    # A signal or an exit status is on no line, and only confirms what else is known of the ending.
+    unranked = [e for e in explanation.alike if not e.ranks and e.rule is primary.rule and e.line.number]
     repeats = len(explanation.alike) if primary.test else len(ranks) or sum(event.copies for event in unranked)
     chain = [
         ChainLink(**dict(cite(link.effect.line, link.effect.message[0])), rule=link.rule, why=link.why, sure=link.sure)
