@@ -161,8 +161,7 @@ class _TextReader:
         elif stack and stack.pid is not None and writer.thread and line.text[:1].isspace():
             # With --locals, a frame's variables follow it.
             stack.span.append(index)
-        elif stack and stack.pid is None and ('File "' in text or "recent call first" in text) and ", in " not in text:
-            # faulthandler writes word by word, so the dumps of ranks that share an output run into each other.
+        elif stack and stack.pid is None and signatures["stack-garbled"].search(text):
             self._garbled, writer.thread = True, None
             stack.threads.clear()
             stack.span.append(index)
