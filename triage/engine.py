@@ -20,7 +20,7 @@ from triage.knowledge.observing import observe, observe_stored, own_facts, scope
 from triage.knowledge.surroundings import Surroundings
 from triage.parsing import dumps, exits
 from triage.parsing.collectives import Collectives
-from triage.parsing.exits import Exit
+from triage.parsing.exits import SHELL_OFFSET, Exit
 from triage.parsing.facts import Facts
 from triage.parsing.parser import Parser
 from triage.reading.decoding import printable, printable_line
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from triage.comparing.runs import Run
 
 __all__ = [
-    "Exit", "Folders", "Knowledge", "OnRead", "Source",
+    "SHELL_OFFSET", "Exit", "Folders", "Knowledge", "OnRead", "Source",
     "analyze", "analyze_to_keep", "compare", "compare_with_result", "configured_folders", "diagnose_again",
     "given_facts", "load_knowledge", "passage",
 ]  # fmt: skip

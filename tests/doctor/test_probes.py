@@ -175,7 +175,7 @@ def test_a_hang_on_the_gpu_fails_a_slow_import_does_not_and_no_process_is_left(m
 
 
 def test_imports_that_hang_leave_the_others_their_turn(machine, monkeypatch):
-    monkeypatch.setattr(probing, "_cores", lambda: 1)
+    monkeypatch.setattr(probing, "granted_cores", lambda: 1)
     os.mkfifo(gate := machine.folder / "gate")
     # They go on only once the last in line has begun, so it must get a turn while they wait.
     for name in ("apex", "cupy", "jax"):

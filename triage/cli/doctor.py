@@ -15,7 +15,7 @@ from triage.cli.diagnose import ExitCodeOption
 from triage.doctor import rendering
 from triage.doctor.chart import Chart
 from triage.doctor.model import Checkup
-from triage.engine import load_knowledge
+from triage.engine import SHELL_OFFSET, load_knowledge
 from triage.jobs.restarts import exit_status
 
 app = new_app()
@@ -60,7 +60,7 @@ def doctor(
     else:
         # The probes are in process groups of their own, so only an orderly exit stops them.
         for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+            signal.signal(number, lambda number, _: sys.exit(SHELL_OFFSET + number))
         progress = _Progress()
         try:
             checkup = examination.of_this_machine(Chart(knowledge, progress.tell), python, timeout, skip or ())

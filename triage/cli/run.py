@@ -14,7 +14,7 @@ from triage import InputError, Report
 from triage.cli.common import CorpusOption, Format, JsonOption, new_app, show
 from triage.cli.diagnose import ExitCodeOption, StateOption, check_stall
 from triage.cli.main import complain
-from triage.engine import load_knowledge
+from triage.engine import SHELL_OFFSET, load_knowledge
 from triage.report import Note
 
 app = new_app()
@@ -109,7 +109,7 @@ def run(
             os.write(2, b"triage: the diagnosis did not finish; the exit status does not rest on it\n")
     if exit_code and decision and not succeeded:
         return decision
-    return _STALLED if silence is not None else status if status >= 0 else 128 - status
+    return _STALLED if silence is not None else status if status >= 0 else SHELL_OFFSET - status
 
 
 def _publish(report: Report, form: Format, path: Path | None) -> None:

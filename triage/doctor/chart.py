@@ -50,7 +50,7 @@ class Chart:
         except InputError:
             return self.diagnose(name, "", status) if log else None
         if status and not report.failures:
-            return predicted.unexplained(f"The probe exited with status {status}", [])
+            return predicted.unexplained(f"The probe exited with status {status}")
         return next(iter(report.failures), None)
 
     def foretell(self, facts: Mapping[str, str] | None = None) -> tuple[list[Failure], list[Failure]]:

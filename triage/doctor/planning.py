@@ -10,6 +10,7 @@ from triage.doctor.model import Check
 from triage.doctor.probe import TORCH_LIBRARY, holds
 from triage.jobs.machine import Software
 from triage.parsing.versions import in_range
+from triage.rendering.wording import plural
 
 GPU_PROBES = ("fp32", "bf16", "fp8", "cudnn", "triton", "transformer_engine", "all-reduce")
 # torch's FP8 product took its present form in 2.4. Triton supports GPUs from compute capability 8.0.
@@ -35,7 +36,7 @@ def on_gpu(
     devices: Sequence[str], facts: Mapping[str, str], software: Software, reference: Mapping[str, Any]
 ) -> Iterator[Probe | Check]:
     """Each device multiplies and takes part in the all-reduce. The rest depends on the model, so the first will do."""
-    first, count = devices[0], f"{len(devices)} GPU{'s' * (len(devices) > 1)}"
+    first, count = devices[0], plural(len(devices), "GPU")
     least = {row["name"]: row["compute_capability"] for row in reference["features"]["features"]}
     least["Triton"] = _TRITON_GPUS
 

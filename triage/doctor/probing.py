@@ -18,9 +18,12 @@ from triage.doctor.gpus import Gpu
 from triage.doctor.model import Check
 from triage.doctor.planning import Probe
 from triage.doctor.processes import Processes, Run, in_background
+from triage.engine import SHELL_OFFSET
 from triage.jobs.machine import Software
+from triage.rendering.wording import plural
 from triage.report import Failure, Step
 from triage.reporting import predicted
+from triage.workers.pool import granted_cores
 
 SCRIPT = str(Path(__file__).resolve().with_name("probe.py"))
 # Each probe that imports torch takes about half a GiB of host memory, and as much of the GPU's if it uses one.
@@ -33,7 +36,7 @@ _IDLE_MIB = 100
 # Starting NCCL or compiling a kernel can take a good part of this, so a shorter wait is no sign of a hang.
 HANG_SECONDS = 25
 # The second is how the all-reduce probe passes on a rank's death.
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_KILLED = (-signal.SIGKILL, SHELL_OFFSET + signal.SIGKILL)
 _PROGRESS_SECONDS = 0.5
 
 
@@ -69,7 +72,7 @@ class Prober:
         if self._one_at_a_time:
             self._run_all(on_gpu, at_once=1)
             on_gpu = []
-        at_once = min(max(_cores(), _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+        at_once = min(max(granted_cores(), _FEWEST_AT_ONCE), _MOST_AT_ONCE)
         self._run_all([*on_gpu, *planning.imports(self._software, reference)], at_once)
         if chart.has_failed("fp32"):
             # Where the plainest product fails, each library has its own words for the same fault.
@@ -95,9 +98,7 @@ class Prober:
                 obstacle = "this torch is built for the CPU alone" if seen else "no GPU found"
                 run = Run(run.command, 0, said={"done": True})
         count = len(said.get("devices", ()))
-        probe.shows = (
-            f"{chart.values.get('torch', 'it')} imports" + f", and sees {count} GPU{'s' * (count > 1)}" * bool(count)
-        )
+        probe.shows = f"{chart.values.get('torch', 'it')} imports" + f", and sees {plural(count, 'GPU')}" * bool(count)
         self._judge(probe, run)
         if obstacle or not count:
             return obstacle or "torch did not reach a GPU"
@@ -245,7 +246,7 @@ class Prober:
             chart.note(probe.name, "not checked", f"{reason}; {advice}")
             return
         failures, _ = chart.foretell({"hung": probe.name})
-        failures = failures or [predicted.unexplained(f"The {probe.name} probe hangs on the GPU", [])]
+        failures = failures or [predicted.unexplained(f"The {probe.name} probe hangs on the GPU")]
         for failure in failures:
             failure.circumstances.append(f"It was stopped after waiting {run.seconds_working:.0f} s.")
             failure.remedy.append(_by_hand(run))
@@ -254,11 +255,6 @@ class Prober:
 
 def _left_out(reason: str) -> Run:
     return Run((), 0, said={"unfit": reason})
-
-
-def _cores() -> int:
-    """Those that the scheduler has granted, where the system tells."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _drop_what_is_of_jobs(failure: Failure) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -15,7 +14,7 @@ from triage import InputError, analyze
 from triage.engine import Knowledge, load_knowledge
 from triage.errors import AllEmpty
 from triage.fleet.runs import Run, hosts_of, run_of
-from triage.workers.pool import WorkerPool
+from triage.workers.pool import WorkerPool, granted_cores
 
 _QUEUED_PER_WORKER = 2
 _TRIES_ALONE = 2
@@ -103,7 +102,7 @@ def results(pool: Pool, batches: Iterator[Batch]) -> Iterator[list[JobResult]]:
 
 class LocalPool:
     def __init__(self, corpus: Sequence[Path], size: int | None = None) -> None:
-        self.size = size or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        self.size = size or granted_cores()
         self._corpus, self._workers = corpus, WorkerPool(self.size)
 
     def submit(self, batch: Batch) -> Future[list[JobResult]]:

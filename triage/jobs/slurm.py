@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from triage import Report, analyze
-from triage.engine import Exit, Folders, OnRead, load_knowledge
-from triage.jobs.slurm_records import SHELL_OFFSET, Attempt, SlurmJob, look_up
+from triage.engine import SHELL_OFFSET, Exit, Folders, OnRead, load_knowledge
+from triage.jobs.slurm_records import Attempt, SlurmJob, look_up
 from triage.reading.decoding import printable
 from triage.report import Failure, Note, Step
 

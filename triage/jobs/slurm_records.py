@@ -8,6 +8,7 @@ import shutil
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from triage.engine import SHELL_OFFSET
 from triage.errors import InputError
 from triage.jobs.programs import output_of
 from triage.jobs.slurm_logs import Logs, find_logs
@@ -28,7 +29,7 @@ _WAITING = {"PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD
 # Linux's last signal. Above it Slurm puts reasons of its own, such as 125 for lack of memory.
 _LAST_SIGNAL = 64
 # Before this release sacct takes 128 off an exit status, which is what a shell adds to a signal.
-_WHOLE_STATUS_SINCE, SHELL_OFFSET = (25, 11), 128
+_WHOLE_STATUS_SINCE = (25, 11)
 # Programs seldom choose these numbers as a status, and often die of SIGABRT, SIGKILL, SIGSEGV and SIGTERM.
 _LIKELIER_AS_SIGNALS = {6, 9, 11, 15}
 _Fields = dict[str, str]

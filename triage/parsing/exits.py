@@ -13,7 +13,7 @@ from triage.parsing.events import Event
 from triage.reading.lines import Line
 
 # A shell reports a child's signal as this plus its number.
-_SHELL_OFFSET = 128
+SHELL_OFFSET = 128
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Exit:
 
 def exit_event(ended: Exit, table: Mapping[str, Any], signatures: Signatures) -> Event | None:
     """None for a job that ended well. `table` is corpus/reference/exits.toml."""
-    number = -ended.status if ended.status < 0 else ended.status - _SHELL_OFFSET
+    number = -ended.status if ended.status < 0 else ended.status - SHELL_OFFSET
     if ended.state in table["states"]:
         return _event(table["states"][ended.state], ended, signatures)
     if row := _signal_row(number, table):
@@ -70,7 +70,7 @@ def _event(row: Mapping[str, str], ended: Exit, signatures: Signatures, number: 
         name=row.get("name"),
         number=number,
         meaning=signal.strsignal(number) if number in signal.valid_signals() else "",
-        status=ended.status if ended.status > 0 else _SHELL_OFFSET + number,
+        status=ended.status if ended.status > 0 else SHELL_OFFSET + number,
         job=ended.job,
         at=ended.at.isoformat(timespec="seconds") if ended.at else "Unknown",
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from triage.knowledge.causes import KnownCause, Prediction
 from triage.knowledge.filling import fill
 from triage.parsing.fingerprint import fingerprint
-from triage.report import Evidence, Failure, Origin, Step
+from triage.report import Evidence, Failure, Origin
 
 
 def foretold(cause: KnownCause, rule: Prediction, values: Mapping[str, str]) -> Failure:
@@ -28,7 +28,7 @@ def foretold(cause: KnownCause, rule: Prediction, values: Mapping[str, str]) -> 
     )
 
 
-def unexplained(text: str, steps: list[Step]) -> Failure:
+def unexplained(text: str) -> Failure:
     signature = [f"error: {text}"]
     return Failure(
         title=text,
@@ -37,5 +37,4 @@ def unexplained(text: str, steps: list[Step]) -> Failure:
         generic=True,
         primary=Evidence(text=text),
         origin=Origin(),
-        remedy=steps,
     )

@@ -13,6 +13,11 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
+def granted_cores() -> int:
+    """Those that the scheduler has granted, where the system tells."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class WorkerPool:
     """Once a worker has died, every task raises BrokenProcessPool until `revive` is called."""
 
