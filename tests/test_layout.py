@@ -31,7 +31,7 @@ def stage_imports(path: Path) -> set[str]:
     return {name for name in names - HELPERS if name.startswith(STAGES)}
 
 
-@pytest.mark.parametrize("front_end", ["assistants", "cli", "fleet", "github", "jobs", "searching", "server"])
+@pytest.mark.parametrize("front_end", ["assistants", "cli", "doctor", "fleet", "github", "jobs", "searching", "server"])
 def test_a_front_end_imports_no_stage(front_end: str) -> None:
     paths = list((locations.PACKAGE / front_end).rglob("*.py"))
     assert paths
