@@ -211,6 +211,13 @@ def test_dumps_that_ran_into_each_other_blame_nobody():
     assert (failure.cause.id, failure.origin.rank) == ("job-stalled", None)
 
 
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```\n"])
+def test_json_is_read_with_sorted_keys_and_in_a_fence(form):
+    frame = {"name": "load", "filename": "/srv/a.py", "short_filename": "a.py", "line": 4}
+    saved = json.dumps([{"pid": 7, "thread_id": 1, "owns_gil": False, "frames": [frame]}], sort_keys=True, indent=1)
+    assert "a.py:4" in analyze(text=form.format(saved)).failures[0].primary.text
+
+
 def test_damaged_json_is_refused_or_read_as_far_as_it_makes_sense():
     thread = {"pid": 7, "thread_id": 1, "rank": -4, "parent_pid": 7, "thread_name": []}
     thread["frames"] = [3, {"name": {}, "line": "x"}, {"name": "load\x1b[2J", "filename": "/srv/a.py", "line": 4}]

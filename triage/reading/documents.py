@@ -10,7 +10,11 @@ _JSON_DOCUMENT = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:cells|nbformat|metadata|entries|pg_config|pg_status|version|comm_lib_version'
     rb'|nccl_version|nccl_comm_state|message"\s*:\s*\{\s*"(?:message|extraInfo))"'
 )
-_PY_SPY = re.compile(rb'\s*\[\s*\{\s*"pid"\s*:\s*\d+,\s*"thread_id"')
+# Also with its keys in another order, or in a Markdown fence.
+_PY_SPY = re.compile(
+    rb'\s*(?:```\w*\s*)?(?=\[\s*\{(?:\s*"pid"\s*:\s*\d+,\s*"thread_id"|.{0,1000}?"(?:owns_gil|short_filename)"))',
+    re.DOTALL,
+)
 _NOT_SPACE = re.compile(r"\S")
 _DUMP_PICKLE = re.compile(rb"\x80[\x02-\x05](?:\x95.{8})?\}.{0,4000}?(?:entries|pg_config|pg_status)", re.DOTALL)
 
@@ -33,9 +37,9 @@ def load(data: bytes) -> Any:
 
 def threads_in(data: bytes) -> list[Any] | None:
     """Those of py-spy's JSON, of which a loop over processes writes several in a row. None for any other file."""
-    if not _PY_SPY.match(data):
+    if not (opening := _PY_SPY.match(data)):
         return None
-    text, threads, at = data.decode(errors="replace"), [], 0
+    text, threads, at = data[opening.end() :].rstrip().removesuffix(b"```").decode(errors="replace"), [], 0
     while start := _NOT_SPACE.search(text, at):
         try:
             dump, at = json.JSONDecoder().raw_decode(text, start.start())
