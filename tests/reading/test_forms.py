@@ -106,3 +106,14 @@ def test_a_records_fields_count_unless_its_message_has_its_own(prefix, rank):
 def test_an_error_that_ends_in_a_json_body(name):
     log = traceback('RuntimeError: the shard server said 404, {"detail":"no such shard"}')
     assert changed_by(LOSSLESS[name], [("json body", log)]) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("details", 'Traceback (most recent call last):\n  File "a.py", line 3, in f\nOSError: {"detail":"gone"}\n'),
+        ("cut-off-last-line", "TypeError: only integer tensors of a single element can be converted to an index\n"),
+    ],
+)
+def test_a_short_log_survives_its_form(name, text):
+    assert changed_by(LOSSLESS[name], [(name, text)]) == []

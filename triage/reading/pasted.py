@@ -75,7 +75,8 @@ def _without_markup(text: str) -> str:
 def _single_spaced(lines: list[RawLine]) -> list[RawLine]:
     filled = [index for index, line in enumerate(lines) if line.text.strip()]
     gaps = Counter(later - earlier for earlier, later in pairwise(filled))
-    if gaps[2] <= 4 * gaps[1]:
+    # One blank line is no habit.
+    if gaps[2] <= max(1, 4 * gaps[1]):
         return lines
     after_text = {index + 1 for index in filled}
     return [line for index, line in enumerate(lines) if line.text.strip() or index not in after_text]

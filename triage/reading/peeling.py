@@ -24,7 +24,8 @@ def to_lines(file: str, raw_lines: list[RawLine], signatures: Signatures, whole:
     for raw in raw_lines:
         raw.text = printable(raw.text.rstrip("\r"))
     if whole:
-        raw_lines = pasted.tidy(raw_lines, signatures)
+        # Markup may have hidden further records.
+        raw_lines = list(records.opened(pasted.tidy(raw_lines, signatures)))
     for raw, masked in zip(raw_lines, signatures.secrets.mask_lines([raw.text for raw in raw_lines]), strict=True):
         raw.text = masked
     lines = []

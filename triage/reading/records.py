@@ -24,7 +24,11 @@ _LEVELS = {"WARN": "WARNING", "CRITICAL": "ERROR", "FATAL": "ERROR"} | {
 
 def unwrap(lines: Iterable[RawLine]) -> Iterator[RawLine]:
     """Each record becomes plain lines, which keep its number and its fields."""
-    for line in _joined(lines):
+    return opened(_joined(lines))
+
+
+def opened(lines: Iterable[RawLine]) -> Iterator[RawLine]:
+    for line in lines:
         for inner in _opened(line):
             # A container's record may hold a line that ends in a record of its own.
             yield from _opened(inner) if inner is not line else [line]
