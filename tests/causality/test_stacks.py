@@ -232,3 +232,17 @@ def test_damaged_json_is_refused_or_read_as_far_as_it_makes_sense():
 def test_torchruns_prefix_gives_the_rank_on_a_single_node(heading, rank):
     dumps = timer(ALL_REDUCE, BATCH, ALL_REDUCE).replace("[rank", "[default")
     assert answer(heading + dumps)[::2] == ("rank-stuck-outside-collective", rank)
+
+
+def test_a_torn_word_after_a_crashs_dump_is_no_exception():
+    dump = (
+        "Fatal Python error: Aborted\n\nThread 0x00004000cef847a0 (most recent call first):\n"
+        '  File "/srv/train.py", line 52 in next_batch\n\nExtension modules: numpy.core.umath, \nnumpy._tests\n'
+    )
+    assert [failure.primary.text for failure in analyze(text=dump).failures] == ["Fatal Python error: Aborted"]
+
+
+def test_a_garbled_dump_is_no_sign_that_the_job_moved():
+    head, frame = "Stack (most recent call first):\n", '  File "/srv/train.py", line 9 in <module>\n'
+    garbled = f'{head}  File "/srv/pool.py"{head}, line   File 359" in /srv/train.pywait"\n, line 1 in <module>\n'
+    assert analyze(text=STEPS + garbled + head + frame).status == "failed"

@@ -127,7 +127,8 @@ def _last_words(log: History, silent: bool) -> list[Stack]:
         by_process[_identity(stack)].append(stack)
     if repeated := [own[-2:] for own in by_process.values() if len(own) > 1]:
         mains = ([stack.main_thread(log.signatures) for stack in pair] for pair in repeated)
-        return last if any(before == after for before, after in mains) else []
+        # A garbled dump has no main thread, and shows no move.
+        return last if any(before == after or None in (before, after) for before, after in mains) else []
     survived = Counter(_identity(stack) for stack in dumps[: len(dumps) - len(last)])
     return [] if all(survived[process] >= _HABIT for process in by_process) else last
 

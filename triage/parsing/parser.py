@@ -153,7 +153,10 @@ class Parser:
         if not text:
             return True
         flush = _indent(line.text) <= _indent(self._lines[traceback.start].text) and traceback.other_lines <= 3
-        found = signatures["exception"].search(text) or (signatures["any-exception"].search(text) if flush else None)
+        found = signatures["exception"].search(text)
+        # faulthandler's frames end in no exception, so a bare word after them is a piece of some other line.
+        if not found and flush and not signatures["stack-frame"].search(self._lines[traceback.last].text.strip()):
+            found = signatures["any-exception"].search(text)
         if found is None and not signatures["source-line"].search(text):
             found = signatures["glued-exception"].search(text)
         if found:
