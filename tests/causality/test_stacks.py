@@ -243,6 +243,8 @@ def test_a_torn_word_after_a_crashs_dump_is_no_exception():
 
 
 def test_a_garbled_dump_is_no_sign_that_the_job_moved():
-    head, frame = "Stack (most recent call first):\n", '  File "/srv/train.py", line 9 in <module>\n'
-    garbled = f'{head}  File "/srv/pool.py"{head}, line   File 359" in /srv/train.pywait"\n, line 1 in <module>\n'
-    assert analyze(text=STEPS + garbled + head + frame).status == "failed"
+    head = "Stack (most recent call first):\n"
+    garbled = f'{head}  File "/srv/pool.py"{head}<string>", line 1 in <module>\n'
+    dumps = garbled + head + '  File "/srv/train.py", line 9 in <module>\n'
+    report = analyze(text="".join(f"[rank1]: {line}\n" for line in dumps.splitlines()))
+    assert [failure.cause.id for failure in report.failures] == ["job-stuck-in-one-place"]
