@@ -11,8 +11,9 @@ from triage import engine
 from triage.errors import InputError
 from triage.knowledge.base import Knowledge
 from triage.knowledge.causes import PATTERNS_KEY, SIGN_FIELDS, KnownCause
-from triage.knowledge.observing import FAILURE_VALUES, calls_of
+from triage.knowledge.observing import FAILURE_VALUES
 from triage.matching.patterns import field_of, first_match
+from triage.parsing.calls import calls_of
 from triage.report import Failure
 
 _WORD = re.compile(r"[A-Z]{3,}(?![a-z])|[A-Z]?[a-z]{3,}")

@@ -14,8 +14,8 @@ from triage.knowledge.causes import KnownCause
 from triage.knowledge.choosing import Choice, choose
 from triage.knowledge.computed.context import FindingContext
 from triage.knowledge.matcher import Candidate, Closeness, Subject
-from triage.knowledge.observing import calls_of
 from triage.matching.patterns import Haystack
+from triage.parsing.calls import calls_of
 from triage.parsing.facts import Facts
 from triage.reading.lines import Line
 from triage.report import (

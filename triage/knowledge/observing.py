@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from triage.causality.model import Account, Explanation
 from triage.matching.signatures import Signatures
+from triage.parsing.calls import calls_of
 from triage.parsing.events import Event, ranks_of
 from triage.parsing.facts import Facts, world_size
 from triage.reading.lines import Line
@@ -120,11 +121,6 @@ def _spread(explanation: Explanation, size: int | None) -> dict[str, str]:
         return {"spread": "only-rank-0" if failed == {0} else "one-rank"}
     all_others = len(failed) > 1 and len(failed) == (size or max(failed) + 1) - 1
     return {"spread": "all-but-rank-0"} if all_others and spared == {0} else {}
-
-
-def calls_of(frames: Sequence[Frame]) -> list[str]:
-    """As patterns see them: `path:function`, with forward slashes."""
-    return [f"{frame.file}:{frame.function}".replace("\\", "/") for frame in frames]
 
 
 def own_facts(seen: Observation, frames: Sequence[Frame], place: Evidence, signatures: Signatures) -> Facts:

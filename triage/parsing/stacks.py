@@ -11,6 +11,7 @@ from typing import Any
 from triage import limits
 from triage.matching.patterns import Haystack, groups
 from triage.matching.signatures import Signatures
+from triage.parsing.calls import calls_of
 from triage.reading.decoding import printable_line
 from triage.reading.lines import Line
 from triage.report import Frame
@@ -30,8 +31,7 @@ class Thread:
 
     @property
     def calls(self) -> list[str]:
-        """As the phrases see them."""
-        return [f"{frame.file}:{frame.function}".replace("\\", "/") for frame in self.frames]
+        return calls_of(self.frames)
 
 
 @dataclass(eq=False)
