@@ -43,15 +43,14 @@ class Stall:
     ) -> None:
         """`saved` are the dumps that are in no log. `silence` is how long the job was seen to print nothing."""
         self._scene, self._silence = scene, silence
-        self._events = {e.stack: e for log in scene.logs.values() for e in log.markers if e.stack}
         dumped = [stack for log in scene.logs.values() for stack in _last_words(log, silence is not None)]
         self._stacks = [] if finished and silence is None else list(saved) if saved and silence else [*dumped, *saved]
         _name_ranks(self._stacks, job)
         _rank_one_node(self._stacks, size)
         self._peers = ranks_among(_latest(self._stacks), scene.signatures)
         self._size = max((stack.world_size or 0 for stack in self._stacks), default=0) or size
-        passed = [event for stack, event in self._events.items() if stack not in self._stacks]
-        self.asides = dict.fromkeys(passed[-1:] * (not self._stacks), _WENT_ON)
+        dumps = [event for log in scene.logs.values() for event in log.markers if event.stack]
+        self.asides = {dumps[-1]: _WENT_ON} if dumps and not self._stacks else {}
 
     def weigh(self, found: list[Explanation]) -> list[Explanation]:
         if not self._stacks and self._silence is None:

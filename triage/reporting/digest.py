@@ -86,13 +86,14 @@ def condense(logs: Sequence[History], failures: Sequence[Failure], signatures: S
         _Queue(2, of_each_file(lambda log: _rarest(log, told[log]))),
     ]
     counter = main_counter([counter for log in sampled for counter in counters_of(log)])
+    copies = {log: _copies(log) for log in logs}
     return Digest(
         lines=_Picker(logs, signatures).pick(queues),
         last_step=cite(counter.line) if counter else None,
         first_errors=rank_differences.first_errors(logs, signatures),
         last_words=rank_differences.last_words(logs, trouble),
-        files=sum(map(_copies, logs)),
-        length=sum(log.lines[-1].number * _copies(log) for log in logs),
+        files=sum(copies.values()),
+        length=sum(log.lines[-1].number * copies[log] for log in logs),
     )
 
 
